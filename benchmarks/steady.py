@@ -5,7 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.finding import Finding
-from testbed.experiment.compare import compare
+from testbed.experiment.compare import Trial, compare
+from testbed.experiment.run import LiveRunner
 from testbed.invoker.engines import EngineSetup
 from testbed.load.workload import read_workload
 from testbed.report.progress import TerminalProgress
@@ -22,8 +23,10 @@ def measure_never_full(engine: EngineSetup) -> Iterator[Finding]:
 
 def _compare_medians(what: str, settings: list[str], engine: EngineSetup) -> Finding:
     workload, policies = read_workload("steady", settings), ["ch-p2c", "cas"]
-    with TemporaryDirectory() as folder, TerminalProgress(len(policies)) as progress:
-        comparison = compare(workload, policies, range(1, 2), engine, Path(folder), progress)
+    with TemporaryDirectory() as folder, TerminalProgress() as progress:
+        comparison = compare(
+            Trial(workload, policies, [1]), LiveRunner(engine), Path(folder), progress
+        )
     baseline, cas = (each.medians["latency_ms.p50"] for each in comparison.policies)
     if not baseline or not cas:
         return Finding(what, "the run was invalid", "", "within 5%", met=False)

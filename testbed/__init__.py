@@ -1,4 +1,4 @@
 """A local, Docker-backed serverless testbed.
 
-The public Python API is `testbed.locust.FunctionUser`. Every other module is internal.
+The public Python API is `testbed.policy` and `testbed.locust.FunctionUser`. The rest is internal.
 """

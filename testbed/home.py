@@ -27,6 +27,7 @@ class Home:
         self.path = path.absolute()
         self.functions = self.path / "functions"
         self.logs = self.path / "logs"
+        self.costs = self.path / "costs.json"
         self.lock = self.path / "lock"
         self._running = self.path / "running.json"
         self._token = self.path / "token"

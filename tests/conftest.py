@@ -1,5 +1,6 @@
 import functools
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -38,6 +39,17 @@ def docker():
     if isinstance(api, str):
         lacking(api)
     return api
+
+
+@pytest.fixture(scope="session")
+def azure_traces():
+    """Excerpts of Microsoft's traces. The project does not ship them, so even CI may skip."""
+    folder = Path(os.environ.get("AZURE_TRACES", Path(__file__).parents[2] / "shared" / "traces"))
+    if not folder.is_dir():
+        pytest.skip(
+            f"the Azure trace excerpts are not in {folder}; AZURE_TRACES names their folder"
+        )
+    return folder
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Uses the product as a user does: the `testbed` command, and HTTP."""
 
+import csv
 import json
 import os
 import subprocess
@@ -84,6 +85,11 @@ def alive(processes):
 
 def containers_of(docker, testbed_id):
     return docker.containers(all=True, filters={"label": f"testbed.id={testbed_id}"})
+
+
+def rows_of(folder):
+    with (folder / "requests.csv").open() as file:
+        return list(csv.DictReader(file))
 
 
 def error_of(response):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import catalogs, experiments, functions, lifecycle
+from testbed.cli import calibrate, catalogs, check, experiments, functions, lifecycle
 from testbed.errors import UnavailableError, UserFacingError
 
 app = typer.Typer(
@@ -27,6 +27,8 @@ for command in (
     functions.delete,
     experiments.run,
     experiments.compare,
+    check.check,
+    calibrate.calibrate,
     catalogs.policies,
     catalogs.workloads,
 ):

@@ -3,14 +3,26 @@
 
 def policies() -> None:
     """List the scheduling policies and their parameters."""
-    from testbed.policies.catalog import DEFAULT_POLICY, POLICIES, defaults_of
+    from testbed.errors import BadInputError
+    from testbed.policies.catalog import DEFAULT_POLICY, spell
+    from testbed.policies.sources import find_source, policy_names
 
-    for name, factory in POLICIES.items():
-        defaults = [f"{key}={str(value).lower()}" for key, value in defaults_of(name).items()]
+    for name in policy_names():
         print(f"{name}{' (the default)' if name == DEFAULT_POLICY else ''}")
-        print(f"    {factory.__doc__}")
-        print(f"    {', '.join(defaults)}\n")
+        try:
+            source = find_source(name)
+            parameters = source.parameters().values()
+        except BadInputError as error:  # one broken package must not hide the others
+            print(f"    {error}\n")
+            continue
+        about = (source.factory.__doc__ or "").strip().partition("\n")[0]
+        defaults = [
+            it.name if it.default is it.empty else f"{it.name}={spell(it.default)}"
+            for it in parameters
+        ]
+        print("".join(f"    {line}\n" for line in (about, ", ".join(defaults)) if line))
     print("Parameters follow the name: --policy cas:prefer_warm=false,keep_alive=30s")
+    print("A path to a Python file is a policy too: --policy ./mine.py")
 
 
 def workloads() -> None:
@@ -25,7 +37,7 @@ def workloads() -> None:
         workload = read_workload(str(path))
         schedule = draw_schedule(workload, seed=1)
         about = path.read_text().partition("\n")[0].removeprefix("# ")
-        length = f"{end_of_load(workload, schedule):.0f}s"
+        length = f"{end_of_load(workload, schedule[-1].at_s):.0f}s"
         table.add_row(name, str(len(workload.packages)), f"{len(schedule):,}", length, about)
     make_console().print(table)
     print(f"\nThey are in {WORKLOADS}, with example functions and locustfiles.")

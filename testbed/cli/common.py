@@ -1,14 +1,20 @@
 """Options and steps that several commands share."""
 
 import sys
+from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from testbed.invoker.engines import EngineSetup
     from testbed.load.schema import ClusterEntry
+
+T = TypeVar("T")
 
 
 class EngineKind(StrEnum):
@@ -23,8 +29,8 @@ Policy = Annotated[
     str | None,
     typer.Option(
         metavar="P",
-        help="A name from `testbed policies`, or one with parameters: cas:prefer_warm=false. "
-        "[default: the workload's, or cas]",
+        help="A name from `testbed policies` or a Python file, optionally with parameters: "
+        "cas:prefer_warm=false. [default: the workload's, or cas]",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
@@ -39,6 +45,16 @@ def print_json(document: object) -> None:
     import msgspec
 
     print(msgspec.json.format(msgspec.json.encode(document)).decode())
+
+
+def present(result: T, show: Callable[["Console", T], None], as_json: bool, saved: Path) -> None:
+    from testbed.report.terminal import make_console
+
+    if as_json:
+        print_json(result)
+    else:
+        show(make_console(), result)
+    say(f"Saved in {saved}")
 
 
 def prepare_engine(kind: EngineKind, cluster: "ClusterEntry") -> "EngineSetup":

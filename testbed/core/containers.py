@@ -2,21 +2,24 @@
 
 from itertools import count
 
+from testbed.core.adviser import Adviser
 from testbed.core.commands import Create, Pause, Remove, Resume
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import TRANSITIONS, Phase
 from testbed.core.model import Cluster, Container, Engine, Invoker
 from testbed.core.outcomes import ColdReason
-from testbed.core.policy import Keeper, Launch, memory_beyond_victims
+from testbed.core.policy import Launch
 from testbed.core.records import ContainerRecord, StartRecord
 from testbed.core.specs import Limits
 
 
 class Containers:
-    def __init__(self, cluster: Cluster, effects: Effects, keep: Keeper, limits: Limits) -> None:
+    def __init__(
+        self, cluster: Cluster, effects: Effects, adviser: Adviser, limits: Limits
+    ) -> None:
         self._cluster = cluster
         self._effects = effects
-        self._keep = keep
+        self._adviser = adviser
         self._limits = limits
         self._numbers = count(1)
 
@@ -27,7 +30,7 @@ class Containers:
             function,
             queue,
             invoker,
-            reserved=memory_beyond_victims(launch),
+            reserved=launch.memory_beyond_victims(),
             victims=dict.fromkeys(launch.victims),
         )
         self._cluster.containers[container.id] = container
@@ -78,7 +81,7 @@ class Containers:
         container.function.available[container] = None
         container.invoker.available[container] = None
         container.last_used_at = self._cluster.now
-        keep_for_s = self._keep.keep_for_s(container)
+        keep_for_s = self._adviser.keep_for_s(container)
         container.expires_at = self._cluster.now + keep_for_s
         self._allow(container, min(keep_for_s, self._limits.pause_after_s))
         self._effects.changed_queues[container.queue] = None

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from testbed.core import events
+from testbed.core.adviser import Adviser, Fault
 from testbed.core.commands import Command, SetTimer
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
@@ -18,8 +19,6 @@ from testbed.core.records import Record
 from testbed.core.requests import Requests
 from testbed.core.specs import Limits
 
-SHUTTING_DOWN = (ErrorKind.SHUTTING_DOWN, "the testbed is shutting down")
-
 
 class Core:
     """A report about a container can cross a decision about it, so stale reports are ignored."""
@@ -28,14 +27,18 @@ class Core:
         self, policy: Policy, limits: Limits, seed: int, record: Callable[[Record], None]
     ) -> None:
         self.cluster = cluster = Cluster(seed)
-        self._policy = policy
+        self._adviser = adviser = Adviser(policy, cluster)
+        cluster.eviction_order = adviser.eviction_order
+        self._bind = policy.bind
         self._limits = limits
-        self._effects = effects = Effects(_both(record, policy.observe))
-        self._containers = Containers(cluster, effects, policy.keep, limits)
-        self._requests = Requests(cluster, effects, self._containers, policy.route, limits)
-        self._planner = Planner(cluster, effects, self._containers, self._requests, policy)
+        self._effects = effects = Effects(
+            _both(record, adviser.observe) if policy.observers else record
+        )
+        self._containers = Containers(cluster, effects, adviser, limits)
+        self._requests = Requests(cluster, effects, self._containers, adviser, limits)
+        self._planner = Planner(cluster, effects, self._containers, self._requests, adviser)
         self._timer_at = inf
-        self._shutting_down = False
+        self._refusal: Failure | None = None  # once set, every request's answer
         self._handlers: dict[type[events.Event], Callable[[Any], None]] = {
             events.RequestArrived: self._request_arrived,
             events.RequestFinished: self._request_finished,
@@ -52,10 +55,18 @@ class Core:
             events.ShutdownBegan: self._shutdown_began,
         }
 
+    @property
+    def fault(self) -> Fault | None:
+        """What the policy did wrong. From then on, every request is refused."""
+        return self._adviser.fault
+
     def handle(self, event: events.Event, now: float) -> list[Command]:
         self.cluster.now = now
         self._handlers[type(event)](event)
         self._planner.settle()
+        if (fault := self._adviser.fault) is not None and self._refusal is None:
+            self._stop_serving(Failure(ErrorKind.POLICY_FAILED, fault.message))
+            self._planner.settle()
         commands, self._effects.commands = self._effects.commands, []
         if (alarm_at := self._effects.alarms.next_at) < self._timer_at:
             self._timer_at = alarm_at
@@ -66,8 +77,8 @@ class Core:
 
     def _request_arrived(self, event: events.RequestArrived) -> None:
         request = self._requests.arrive(event.request, event.function)
-        if self._shutting_down:
-            self._requests.fail(request, *SHUTTING_DOWN)
+        if self._refusal is not None:
+            self._requests.answer(request, 0.0, self._refusal)
         else:
             self._requests.admit(request)
 
@@ -91,7 +102,7 @@ class Core:
     def _give_work(self, container: Container) -> None:
         if container.request is not None:
             self._requests.run(container.request)
-        elif self._policy.bind is not Binding.EARLY and container.queue.waiting:
+        elif self._bind is not Binding.EARLY and container.queue.waiting:
             self._requests.serve_oldest(container.queue)
 
     # Containers
@@ -206,10 +217,13 @@ class Core:
             self._requests.admit(request)
 
     def _shutdown_began(self, _: events.ShutdownBegan) -> None:
-        self._shutting_down = True
+        self._stop_serving(Failure(ErrorKind.SHUTTING_DOWN, "the testbed is shutting down"))
+
+    def _stop_serving(self, refusal: Failure) -> None:
+        self._refusal = refusal
         for request in list(self.cluster.requests.values()):
             container = request.container
-            self._requests.fail(request, *SHUTTING_DOWN)
+            self._requests.fail(request, refusal.kind, refusal.message)
             if container is not None:
                 self._containers.remove(container, ColdReason.CRASHED)
 
@@ -250,6 +264,7 @@ class Core:
             # The launch has a deadline of its own, and its failure says more than this one would.
             self._effects.alarms.set(request, self.cluster.now + 1)
         else:
+            self._planner.blame_neglect(request)
             message = f"no container came free in {self._limits.queue_timeout_s:g}s"
             self._requests.fail(request, ErrorKind.QUEUE_TIMEOUT, message)
 
@@ -264,11 +279,8 @@ def _is_next_for_a_begun_launch(request: Request) -> bool:
 
 
 def _both(
-    first: Callable[[Record], None], second: Callable[[Record], None] | None
+    first: Callable[[Record], None], second: Callable[[Record], None]
 ) -> Callable[[Record], None]:
-    if second is None:
-        return first
-
     def call_both(record: Record) -> None:
         first(record)
         second(record)

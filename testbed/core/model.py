@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
 from random import Random  # noqa: TID251 - the one generator, seeded below
@@ -132,6 +133,9 @@ class Request:
 
 
 class Cluster:
+    eviction_order: Callable[[Invoker], Iterable[Container]]
+    """That of the policy's `keep`. Other parts find it here, so that it can be replaced alone."""
+
     def __init__(self, seed: int) -> None:
         self.now = 0.0
         self.seed = seed

@@ -40,6 +40,7 @@ class ErrorKind(StrEnum):
     INVOKER_LOST = "invoker_lost"
     UNSCHEDULABLE = "unschedulable"
     QUEUE_TIMEOUT = "queue_timeout"
+    POLICY_FAILED = "policy_failed"
     SHUTTING_DOWN = "shutting_down"
     TIMEOUT = "timeout"
 

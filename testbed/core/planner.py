@@ -4,12 +4,17 @@ from itertools import takewhile
 from math import inf
 from operator import attrgetter
 
+from testbed.core.adviser import Adviser
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
+from testbed.core.legality import IllegalDecisionError
 from testbed.core.lifecycle import Phase
-from testbed.core.model import Cluster, Invoker, OrderedSet, Queue
-from testbed.core.policy import Binding, Plan, Policy, check_plan
+from testbed.core.model import Cluster, Invoker, OrderedSet, Queue, Request
+from testbed.core.policy import Binding, Plan
 from testbed.core.requests import Requests
+
+# A `scale` that wants a container only while it has none would keep one event going for ever.
+MAX_LAUNCHES_UNDONE = 1000
 
 
 class Planner:
@@ -19,22 +24,44 @@ class Planner:
         effects: Effects,
         containers: Containers,
         requests: Requests,
-        policy: Policy,
+        adviser: Adviser,
     ) -> None:
         self._cluster = cluster
         self._effects = effects
         self._containers = containers
         self._requests = requests
-        self._policy = policy
+        self._adviser = adviser
+        self._policy = adviser.policy
+        self._launches = 0
 
     def settle(self) -> None:
         """Serve and launch until nothing more can be done, then feed the engines."""
         contenders: OrderedSet[Queue] = {}
+        self._launches, containers_before = 0, len(self._cluster.containers)
         while self._gather(contenders) and self._advance(contenders):
-            pass
+            kept = len(self._cluster.containers) - containers_before
+            if self._launches - kept > containers_before + MAX_LAUNCHES_UNDONE:
+                error = IllegalDecisionError("scale keeps cancelling the launches that it asks for")
+                self._adviser.blame(self._policy.scale, error)
         engines = self._effects.changed_engines
         while engines:
             self._containers.start_launches(engines.popitem()[0])
+
+    def blame_neglect(self, request: Request) -> None:
+        """A request that times out with nothing in its way is the policy's fault."""
+        queue = request.queue
+        assert queue is not None
+        if queue.containers or queue.function.failing or queue in self._effects.changed_queues:
+            return
+        waited_s = self._cluster.now - request.arrived_at
+        never_served = f"{request.function} was never served: after {waited_s:.1f}s,"
+        invokers = [queue.invoker] if queue.invoker else self._cluster.eligible(queue.function)
+        if queue.wanted == 0:
+            error = IllegalDecisionError(f"{never_served} scale still asks for no container")
+            self._adviser.blame(self._policy.scale, error)
+        elif all(len(each.available) == len(each.containers) for each in invokers):
+            error = IllegalDecisionError(f"{never_served} place launches nothing on idle invokers")
+            self._adviser.blame(self._policy.place, error)
 
     def _gather(self, contenders: OrderedSet[Queue]) -> bool:
         """Add the queues that may get something which they could not before."""
@@ -58,7 +85,7 @@ class Planner:
         line = _heads_of_lines(contenders)
         # An older request may evict the container that a newer one would have taken.
         batch = list(takewhile(lambda queue: not queue.can_serve, line))
-        if batch and (plan := self._policy.place(batch, self._cluster)):
+        if batch and (plan := self._adviser.place(batch)):
             self._commit(plan)
         elif len(batch) < len(line):
             self._requests.serve_oldest(line[len(batch)])
@@ -67,20 +94,18 @@ class Planner:
         return True
 
     def _rescale(self, queue: Queue) -> None:
-        policy, cluster = self._policy, self._cluster
         # A queue outlives its function's redeploy, or its invoker, while its last call ends.
         in_use = queue.function.queues.get(queue.invoker) is queue
-        queue.wanted = policy.scale(queue, cluster) if in_use else 0
+        queue.wanted = self._adviser.scale(queue) if in_use else 0
         if queue.coming:
             self._cancel_surplus(queue)
-        wanting = (queue.invoker or cluster).wanting
+        wanting = (queue.invoker or self._cluster).wanting
         if queue.is_wanting:
             wanting[queue] = None
         else:
             wanting.pop(queue, None)
-        if policy.rescale_at is not None:
-            at = policy.rescale_at(queue, cluster) if in_use else inf
-            self._effects.alarms.set(queue, at)
+        if self._policy.rescale_at is not None:
+            self._effects.alarms.set(queue, self._adviser.rescale_at(queue) if in_use else inf)
 
     def _cancel_surplus(self, queue: Queue) -> None:
         for container in reversed(list(queue.coming)):
@@ -90,7 +115,7 @@ class Planner:
                 self._containers.cancel(container)
 
     def _commit(self, plan: Plan) -> None:
-        check_plan(plan, self._cluster)
+        self._launches += len(plan)
         for launch in plan:
             container = self._containers.queue_launch(launch)
             if self._policy.bind is not Binding.LATE and launch.queue.waiting:

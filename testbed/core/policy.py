@@ -1,10 +1,9 @@
-"""What the core asks a policy, and the answers it accepts."""
+"""What the core asks a policy, and the shapes of its answers. `testbed.policy` publishes these."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol, Self, runtime_checkable
 
 from msgspec import Struct
 
@@ -14,7 +13,7 @@ from testbed.core.records import Record
 
 class Route(Struct):
     invoker: Invoker
-    reason: str
+    reason: str = ""
 
 
 class Binding(Enum):
@@ -26,16 +25,18 @@ class Binding(Enum):
 class Launch(Struct):
     queue: Queue
     invoker: Invoker
-    victims: Sequence[Container]  # available or leaving; the launch claims their memory
-    reason: str
+    victims: Sequence[Container] = ()  # available or leaving; the launch claims their memory
+    reason: str = ""
+
+    def memory_beyond_victims(self) -> int:
+        inherited = sum(victim.reserved for victim in self.victims)
+        return max(0, self.queue.function.spec.memory - inherited)
 
 
 Plan = Sequence[Launch]
-Router = Callable[[Function, Cluster], Route]
-Scaler = Callable[[Queue, Cluster], int]
-Placer = Callable[[Sequence[Queue], Cluster], Plan]
 
 
+@runtime_checkable
 class Keeper(Protocol):
     def eviction_order(self, invoker: Invoker) -> Iterable[Container]:
         """The invoker's available containers, the first to go first."""
@@ -44,17 +45,17 @@ class Keeper(Protocol):
         """How long a container that has just become idle may stay unused."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
-    route: Router | None
+    route: Callable[[Function, Cluster], Route] | None
     """Which invoker's queue does a request join? None gives each function one queue for all."""
 
     bind: Binding
 
-    scale: Scaler
+    scale: Callable[[Queue, Cluster], int]
     """How many containers should this queue have now? Asked whenever the queue changes."""
 
-    place: Placer
+    place: Callable[[Sequence[Queue], Cluster], Plan]
     """Given the queues that lack containers, longest waiting first, what is launched next?
 
     Of each invoker's queues, only the first in line is given.
@@ -63,45 +64,22 @@ class Policy:
 
     keep: Keeper
 
-    observe: Callable[[Record], None] | None = None
-    """Sees each record as it is made."""
+    observers: Sequence[Callable[[Record], None]] = ()
+    """Each sees every record as it is made."""
 
     rescale_at: Callable[[Queue, Cluster], float] | None = None
     """When should `scale` be asked again, though nothing changes? Infinity for never."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.bind, Binding):
+            raise TypeError(f"bind must be a Binding, such as Binding.LATE, not {self.bind!r}")
+        if not isinstance(self.keep, Keeper):
+            raise TypeError("keep must have the methods eviction_order and keep_for_s")
+        optional = [part for part in (self.route, self.rescale_at) if part is not None]
+        for part in (self.scale, self.place, *optional, *self.observers):
+            if not callable(part):
+                raise TypeError(f"a part must be a function, not {part!r}")
 
-class IllegalDecisionError(Exception):
-    """A policy decided something that the core refuses to do."""
-
-
-def check_route(route: Route, function: Function, cluster: Cluster) -> None:
-    if route.invoker not in cluster.eligible(function):
-        raise IllegalDecisionError(
-            f"{function.spec.name} cannot be routed to {route.invoker.spec.name}"
-        )
-
-
-def check_plan(plan: Plan, cluster: Cluster) -> None:
-    claimed: set[Container] = set()
-    memory_needed: Counter[Invoker] = Counter()
-    launches: Counter[Queue] = Counter()
-    for launch in plan:
-        queue, invoker, function = launch.queue, launch.invoker, launch.queue.function
-        cannot = f"{function.spec.name} cannot be launched on {invoker.spec.name}"
-        if invoker not in cluster.eligible(function) or queue.invoker not in (None, invoker):
-            raise IllegalDecisionError(f"{cannot}: its queue may not use that invoker")
-        launches[queue] += 1
-        if launches[queue] > queue.missing:
-            raise IllegalDecisionError(f"{cannot}: its queue has all the containers it asked for")
-        for victim in launch.victims:
-            if victim in claimed or not (victim in invoker.available or victim in invoker.leaving):
-                raise IllegalDecisionError(f"{cannot}: {victim.id} cannot be evicted")
-            claimed.add(victim)
-        memory_needed[invoker] += memory_beyond_victims(launch)
-        if memory_needed[invoker] > invoker.free:
-            raise IllegalDecisionError(f"{cannot}: there is not enough memory")
-
-
-def memory_beyond_victims(launch: Launch) -> int:
-    inherited = sum(victim.reserved for victim in launch.victims)
-    return max(0, launch.queue.function.spec.memory - inherited)
+    def replace(self, **parts: Any) -> Self:
+        """A policy with these parts, and the rest as they are."""
+        return dataclasses.replace(self, **parts)

@@ -3,13 +3,13 @@
 from bisect import insort
 from operator import attrgetter
 
+from testbed.core.adviser import Adviser
 from testbed.core.commands import Answer, Run
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import Phase
 from testbed.core.model import Cluster, Container, Function, Queue, Request
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
-from testbed.core.policy import Router, check_route
 from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
 
@@ -22,13 +22,13 @@ class Requests:
         cluster: Cluster,
         effects: Effects,
         containers: Containers,
-        route: Router | None,
+        adviser: Adviser,
         limits: Limits,
     ) -> None:
         self._cluster = cluster
         self._effects = effects
         self._containers = containers
-        self._route = route
+        self._adviser = adviser
         self._limits = limits
 
     def arrive(self, request_id: str, function: str) -> Request:
@@ -121,9 +121,7 @@ class Requests:
 
     def _choose_queue(self, request: Request, function: Function) -> Queue:
         invoker = None
-        if self._route is not None:
-            route = self._route(function, self._cluster)
-            check_route(route, function, self._cluster)
+        if (route := self._adviser.route(function)) is not None:
             invoker, request.route_reason = route.invoker, route.reason
         queue = function.queues.get(invoker)
         if queue is None:

@@ -1,6 +1,8 @@
 """Several policies on the same arrivals, in paired repeats."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Literal
@@ -8,15 +10,15 @@ from typing import Literal
 from msgspec import Struct
 
 from testbed.experiment.figures import FIGURE_NAMES
-from testbed.experiment.folder import as_json, file_name, save_files
-from testbed.experiment.observe import INTERRUPTED
-from testbed.experiment.plan import plan_run
+from testbed.experiment.folder import COMPARISON_FILE, as_json, file_name, save_files
+from testbed.experiment.plan import run_of
 from testbed.experiment.progress import Progress
-from testbed.experiment.run import run_privately
+from testbed.experiment.runner import Runner
 from testbed.experiment.statistics import CONFIDENCE, Ratio, paired_ratio
 from testbed.experiment.summary import Summary
-from testbed.invoker.engines import EngineSetup
 from testbed.load.workload import Workload
+
+Runs = dict[tuple[int, int], Summary]  # by repeat and by the policy's position, as they ran
 
 
 class PolicyResult(Struct):
@@ -36,50 +38,69 @@ class Comparison(Struct, kw_only=True):
     runs: list[Summary]  # in the order they ran
 
 
-def compare(
-    workload: Workload,
-    policies: Sequence[str],
-    seeds: range,
-    engine: EngineSetup,
-    folder: Path,
-    progress: Progress,
-) -> Comparison:
-    runs: dict[tuple[int, int], Summary] = {}
-    for seed, position in running_order(seeds, len(policies)):
-        policy = policies[position]
-        run_folder = folder / f"{position + 1}-{file_name(policy)}-seed{seed}"
-        try:
-            summary = run_privately(plan_run(workload, policy, seed), engine, run_folder, progress)
-        except KeyboardInterrupt:
-            break
-        runs[seed, position] = summary
-        if INTERRUPTED in summary.problems:
-            break
-    comparison = judge(workload.name, engine.info.kind, policies, seeds, runs)
-    save_files(folder, {"compare.json": as_json(comparison)})
+@dataclass(frozen=True)
+class Trial:
+    """What is to be compared. There is a repeat for each seed."""
+
+    workload: Workload
+    policies: Sequence[str]
+    seeds: Sequence[int]
+
+    def run(self, runner: Runner, folder: Path, progress: Progress) -> Runs:
+        order = list(running_order(len(self.seeds), len(self.policies)))
+        jobs = [
+            (run_of(self.workload, self.policies[position], self.seeds[repeat]),
+             folder / self._folder_name(repeat, position))
+            for repeat, position in order
+        ]  # fmt: skip
+        runs: Runs = {}
+        with suppress(KeyboardInterrupt):
+            for key, summary in zip(order, runner.run_each(jobs, progress), strict=True):
+                runs[key] = summary
+                if summary.rules_out_more_runs:
+                    break
+        return runs
+
+    def _folder_name(self, repeat: int, position: int) -> str:
+        seed = self.seeds[repeat]
+        again = f"-{repeat + 1}" if self.seeds.count(seed) > 1 else ""
+        return f"{position + 1}-{file_name(self.policies[position])}-seed{seed}{again}"
+
+
+def compare(trial: Trial, runner: Runner, folder: Path, progress: Progress) -> Comparison:
+    runs = trial.run(runner, folder, progress)
+    comparison = tabulate(
+        trial.workload.name, runner.engine.kind, trial.policies, trial.seeds, runs
+    )
+    save_files(folder, {COMPARISON_FILE: as_json(comparison)})
     return comparison
 
 
-def running_order(seeds: range, policies: int) -> Iterator[tuple[int, int]]:
+def running_order(repeats: int, policies: int) -> Iterator[tuple[int, int]]:
     """An engine slows as it is used, so each repeat starts with the next policy."""
-    for repeat, seed in enumerate(seeds):
+    for repeat in range(repeats):
         for turn in range(policies):
-            yield seed, (repeat + turn) % policies
+            yield repeat, (repeat + turn) % policies
 
 
-def judge(
-    workload: str,
-    engine: str,
-    policies: Sequence[str],
-    seeds: range,
-    runs: dict[tuple[int, int], Summary],
+def whole_repeats(runs: Runs, repeats: int, policies: int) -> dict[int, list[Summary]]:
+    """Those in which every policy's run was valid."""
+    valid = {key: run for key, run in runs.items() if run.valid}
+    return {
+        repeat: [valid[repeat, position] for position in range(policies)]
+        for repeat in range(repeats)
+        if all((repeat, position) in valid for position in range(policies))
+    }
+
+
+def tabulate(
+    workload: str, engine: str, policies: Sequence[str], seeds: Sequence[int], runs: Runs
 ) -> Comparison:
-    positions = range(len(policies))
-    figures = {key: run.by_name() for key, run in runs.items() if run.valid}
-    whole = [seed for seed in seeds if all((seed, position) in figures for position in positions)]
+    whole = whole_repeats(runs, len(seeds), len(policies))
+    figures = [[run.by_name() for run in repeat] for repeat in whole.values()]
 
     def values(position: int, name: str) -> list[float | None]:
-        return [figures[seed, position][name] for seed in whole]
+        return [repeat[position][name] for repeat in figures]
 
     def result(position: int) -> PolicyResult:
         ratios = {
@@ -93,8 +114,8 @@ def judge(
         workload=workload,
         engine=engine,
         valid=len(whole) == len(seeds),
-        seeds=whole,
-        policies=[result(position) for position in positions],
+        seeds=[seeds[repeat] for repeat in whole],
+        policies=[result(position) for position in range(len(policies))],
         runs=list(runs.values()),
     )
 

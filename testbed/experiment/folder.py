@@ -16,6 +16,9 @@ from testbed.experiment.rows import Row
 from testbed.files import write_atomically
 
 DEFAULT_PARENT = Path("testbed-runs")
+RUN_FILE, COMPARISON_FILE, CHECK_FILE = "run.json", "compare.json", "check.json"
+ROWS_FILE, RECORDS_FILE = "requests.csv", "records.jsonl"
+CSV_HEADER = f"{','.join(Row.__struct_fields__)}\n".encode()
 
 
 def choose_folder(out: Path | None, label: str) -> Path:
@@ -55,8 +58,7 @@ def as_json_lines(records: list[Record]) -> bytes:
 
 
 def as_csv(rows: Iterable[Row]) -> bytes:
+    """The lines of requests.csv that follow `CSV_HEADER`."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Row.__struct_fields__)
-    writer.writerows(map(msgspec.structs.astuple, rows))
+    csv.writer(text, lineterminator="\n").writerows(map(msgspec.structs.astuple, rows))
     return text.getvalue().encode()

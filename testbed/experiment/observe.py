@@ -5,25 +5,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from testbed.api import LogLine, Status
 from testbed.client import Client
+from testbed.core.outcomes import ErrorKind
 from testbed.core.records import Record, RequestRecord
 from testbed.errors import UnavailableError
 from testbed.experiment.processes import last_line
 from testbed.experiment.progress import Progress
+from testbed.experiment.summary import INTERRUPTED
 from testbed.load.exchange import Sample
 from testbed.load.generator import Generator
 
 POLL_S = 0.5
 SETTLE_PATIENCE_S = 30.0
-INTERRUPTED = "it was interrupted"
 
 
 @dataclass
 class Observation:
-    began: datetime
     before: Status
     samples: list[Sample] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
@@ -34,29 +33,34 @@ class Observation:
 def observe(
     client: Client, generator: Generator, deaths: Callable[[], list[str]], progress: Progress
 ) -> Observation:
-    seen = Observation(datetime.now(UTC), client.status())
-    next_record, answered = seen.before.scheduler.next_record, 0
-
+    seen = Observation(client.status())
+    next_record, answered, is_refused = seen.before.scheduler.next_record, 0, False
     first_log_line = client.logs(start=sys.maxsize).next
 
     def read_records() -> None:
-        nonlocal next_record, answered
+        nonlocal next_record, answered, is_refused
         page = client.records(next_record)
         if page.missed:
             raise UnavailableError("the scheduler made records faster than they could be read")
         seen.records += page.entries
         next_record = page.next
-        answered += sum(isinstance(record, RequestRecord) for record in page.entries)
-        progress.answered(answered)
+        answers = [record for record in page.entries if isinstance(record, RequestRecord)]
+        is_refused |= any(
+            it.failure.kind is ErrorKind.POLICY_FAILED for it in answers if it.failure
+        )
+        answered += len(answers)
+        progress.reached(answered)
 
     try:
         with generator:
-            while generator.exit_code is None:
+            while generator.exit_code is None and not is_refused:
                 time.sleep(POLL_S)
                 read_records()
-        if generator.exit_code != 0:
-            seen.problems.append(f"Locust failed: {last_line(generator.log)}")
         after = _wait_for_launches(client)
+        if after.scheduler.policy_fault:
+            seen.problems.append(after.scheduler.policy_fault)
+        elif generator.exit_code != 0:
+            seen.problems.append(f"Locust failed: {last_line(generator.log)}")
         read_records()
         lost = seen.before.ready_invokers.keys() - after.ready_invokers.keys()
         seen.problems += [f"{name} was lost" for name in sorted(lost)]

@@ -1,13 +1,13 @@
 """What a run will do. Whatever is wrong with it is refused here, before anything starts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import msgspec
 
 from testbed.api import Status
 from testbed.errors import BadInputError, UnavailableError
-from testbed.load.exchange import Arrival
-from testbed.load.schedule import draw_schedule
+from testbed.load.schedule import draw_arrivals
 from testbed.load.schema import ClusterEntry, InvokerEntry
 from testbed.load.workload import Workload
 from testbed.policies.catalog import make_policy
@@ -18,7 +18,6 @@ from testbed.quantities import Duration, Size
 class Run:
     workload: Workload  # with the policy and the cluster that really apply
     seed: int
-    schedule: list[Arrival]
     is_private: bool = True
 
     @property
@@ -27,12 +26,22 @@ class Run:
 
 
 def plan_run(workload: Workload, policy: str, seed: int) -> Run:
-    make_policy(policy)
-    schedule = draw_schedule(workload, seed)
-    if not schedule or schedule[-1].at_s < workload.file.warmup:
-        when = " after its warm-up" if schedule else ""
-        raise BadInputError(f"{workload.name} sends no request{when}; see its `load`")
-    return Run(_changed(workload, policy=policy), seed, schedule)
+    check_runs(workload, [policy], [seed])
+    return run_of(workload, policy, seed)
+
+
+def run_of(workload: Workload, policy: str, seed: int) -> Run:
+    return Run(_changed(workload, policy=policy), seed)
+
+
+def check_runs(workload: Workload, policies: Iterable[str], seeds: Iterable[int]) -> None:
+    for policy in policies:
+        make_policy(policy)
+    warmup = workload.file.warmup
+    for seed in seeds:
+        if not any(arrival.at_s >= warmup for arrival in draw_arrivals(workload, seed)):
+            when = " after its warm-up" if warmup else ""
+            raise BadInputError(f"{workload.name} sends no request{when}; see its `load`")
 
 
 def plan_run_on(status: Status, workload: Workload, policy: str | None, seed: int) -> Run:

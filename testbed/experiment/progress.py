@@ -4,8 +4,14 @@ from typing import Protocol
 class Progress(Protocol):
     """Hears how long work is going."""
 
-    def announce(self, news: str) -> None: ...
+    def begin(self, title: str, total: int | None, unit: str) -> None: ...
 
-    def begin_run(self, label: str, requests: int, duration_s: float) -> None: ...
+    def reached(self, done: int) -> None: ...
 
-    def answered(self, requests: int) -> None: ...
+
+class Unwatched:
+    def begin(self, title: str, total: int | None, unit: str) -> None:
+        pass
+
+    def reached(self, done: int) -> None:
+        pass

@@ -33,15 +33,41 @@ class Row(Struct, gc=False):
     warmup: bool = False
 
 
+def row_for(arrival: Arrival, warmup_s: float) -> Row:
+    """The row of a request that has no outcome yet."""
+    at_s = arrival.at_s
+    return Row(None, arrival.function, round(at_s, 6), CUT_SHORT, warmup=at_s < warmup_s)
+
+
+def answered_row(
+    arrival: Arrival, warmup_s: float, record: RequestRecord, latency_s: float, lag_s: float
+) -> Row:
+    return Row(
+        record.request,
+        arrival.function,
+        round(arrival.at_s, 6),
+        record.failure.kind if record.failure else OK,
+        record.start,
+        record.cold_reason,
+        record.invoker,
+        record.container,
+        _ms(record.queue_s),
+        _ms(record.launch_s),
+        _ms(record.init_s),
+        _ms(record.run_s),
+        _ms(latency_s - record.run_s),
+        _ms(latency_s),
+        _ms(lag_s),
+        arrival.at_s < warmup_s,
+    )
+
+
 def join_rows(
     schedule: list[Arrival], samples: list[Sample], records: Iterable[Record], warmup_s: float
 ) -> tuple[list[Row], list[str]]:
     """The rows, and whatever stands against each request having exactly one outcome."""
     answers = {each.request: each for each in records if isinstance(each, RequestRecord)}
-    rows = [
-        Row(None, each.function, round(each.at_s, 6), CUT_SHORT, warmup=each.at_s < warmup_s)
-        for each in schedule
-    ]
+    rows = [row_for(arrival, warmup_s) for arrival in schedule]
     disputed = 0
     for sample in samples:
         row = rows[sample.position]
@@ -53,11 +79,9 @@ def join_rows(
         if record is None or sample.outcome != (record.failure.kind if record.failure else OK):
             disputed += 1
             continue
-        row.start, row.cold_reason = record.start, record.cold_reason
-        row.invoker, row.container = record.invoker, record.container
-        row.queue_ms, row.launch_ms = _ms(record.queue_s), _ms(record.launch_s)
-        row.init_ms, row.run_ms = _ms(record.init_s), _ms(record.run_s)
-        row.wait_ms = _ms(sample.latency_s - record.run_s)
+        rows[sample.position] = answered_row(
+            schedule[sample.position], warmup_s, record, sample.latency_s, sample.lag_s
+        )
 
     outcomes = Counter(sample.position for sample in samples)
     troubles = {
@@ -77,4 +101,4 @@ def answers_to(rows: Iterable[Row], records: Iterable[Record]) -> list[RequestRe
 
 
 def _ms(seconds: float) -> float:
-    return round(seconds * 1e3, 3)
+    return round(seconds * 1e6) / 1e3  # several times faster than rounding to three places

@@ -1,29 +1,49 @@
-"""One run: a workload on one testbed, under one policy and one seed."""
+"""Live runs: a workload on a real testbed, under one policy and one seed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from testbed.api import EngineInfo
 from testbed.client import Client
 from testbed.experiment import folder as files
 from testbed.experiment.local import Blueprint, private_testbed
 from testbed.experiment.observe import observe
 from testbed.experiment.plan import Run
 from testbed.experiment.progress import Progress
+from testbed.experiment.provenance import provenance_of
+from testbed.experiment.rows import answers_to, join_rows
 from testbed.experiment.summary import Summary, summarise
+from testbed.experiment.tally import Tally
 from testbed.invoker.engines import EngineSetup
 from testbed.load.generator import Generator
+from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import snapshot
 from testbed.load.workload import Workload
+from testbed.policies.catalog import choose_policy
 
 
-def run_privately(run: Run, engine: EngineSetup, folder: Path, progress: Progress) -> Summary:
-    blueprint = Blueprint(run.workload.file.cluster, run.policy, engine, run.seed)
-    with private_testbed(blueprint) as testbed, testbed.client() as client:
-        summary = run_on(client, run, folder, progress, testbed.deaths)
-        logs = {f"logs/{log.name}": log.read_bytes() for log in testbed.home.logs.iterdir()}
-        files.save_files(folder, logs)
-    return summary
+@dataclass(frozen=True)
+class LiveRunner:
+    """Runs one at a time, each on a private, empty testbed."""
+
+    setup: EngineSetup
+    costs = None
+
+    @property
+    def engine(self) -> EngineInfo:
+        return self.setup.info
+
+    def run_each(self, jobs: Sequence[tuple[Run, Path]], progress: Progress) -> Iterator[Summary]:
+        for number, (run, folder) in enumerate(jobs, 1):
+            blueprint = Blueprint(run.workload.file.cluster, run.policy, self.setup, run.seed)
+            title = f"Run {number} of {len(jobs)}"
+            with private_testbed(blueprint) as testbed, testbed.client() as client:
+                summary = run_on(client, run, folder, progress, title, testbed.deaths)
+                logs = {f"logs/{it.name}": it.read_bytes() for it in testbed.home.logs.iterdir()}
+                files.save_files(folder, logs)
+            yield summary
 
 
 def run_on(
@@ -31,24 +51,34 @@ def run_on(
     run: Run,
     folder: Path,
     progress: Progress,
+    title: str = "Run",
     deaths: Callable[[], list[str]] = list,
 ) -> Summary:
-    workload = run.workload
+    workload, schedule = run.workload, draw_schedule(run.workload, run.seed)
     client.deploy_changed(workload.packages.values())
-    progress.begin_run(f"{run.policy}, seed {run.seed}", len(run.schedule), run.schedule[-1].at_s)
+    status, policy = client.status(), choose_policy(run.policy)
+    engine = status.invokers[0].engine
+    provenance = provenance_of(run, policy, engine, status.scheduler.seed, status.id)
+    title += f": {run.policy}, seed {run.seed}, {schedule[-1].at_s:,.0f} s"
+    progress.begin(title, len(schedule), "requests")
     with TemporaryDirectory(prefix="testbed-locust-") as scratch:
         patience_s = _longest_reply_s(workload)
-        generator = Generator(run.schedule, client.url, client.token, patience_s, Path(scratch))
+        generator = Generator(schedule, client.url, client.token, patience_s, Path(scratch))
         seen = observe(client, generator, deaths, progress)
         locust_log = generator.log.read_bytes()
-    summary, rows = summarise(run, seen)
+
+    rows, unaccounted = join_rows(schedule, seen.samples, seen.records, float(workload.file.warmup))
+    tally = Tally(reserved_before=sum(invoker.reserved for invoker in seen.before.invokers))
+    tally.add_rows(rows, answers_to(rows, seen.records))
+    tally.add_records(seen.records)
+    summary = summarise(run, tally, seen.problems + unaccounted, provenance)
     contents = {
-        **snapshot(workload),
+        **snapshot(workload, policy.source.code),
         "functions.log": "".join(f"{line}\n" for line in seen.logs).encode(),
         "logs/locust.log": locust_log,
-        "records.jsonl": files.as_json_lines(seen.records),
-        "requests.csv": files.as_csv(rows),
-        "run.json": files.as_json(summary),  # last: a folder that has it is whole
+        files.RECORDS_FILE: files.as_json_lines(seen.records),
+        files.ROWS_FILE: files.CSV_HEADER + files.as_csv(rows),
+        files.RUN_FILE: files.as_json(summary),  # last: a folder that has it is whole
     }
     files.save_files(folder, contents)
     return summary

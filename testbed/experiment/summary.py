@@ -1,24 +1,19 @@
 """The summary of a run: what `run --json` prints, and run.json holds."""
 
-import os
-import platform
-from collections import Counter
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from testbed.api import EngineInfo
-from testbed.experiment.figures import Figures, Spread, measure
-from testbed.experiment.observe import Observation
+from testbed.core.adviser import POLICY_FAILED
+from testbed.experiment.figures import Figures, Spread
 from testbed.experiment.plan import Run
-from testbed.experiment.rows import OK, Row, answers_to, join_rows
+from testbed.experiment.provenance import Provenance
+from testbed.experiment.tally import Tally
 from testbed.load.schedule import end_of_load
-from testbed.load.snapshot import digest
-from testbed.policies.catalog import source_digest
 
+INTERRUPTED = "it was interrupted"
 # Latency counts from the intended time, so lag is never hidden. Past these bounds, though, the
 # scheduler saw other bursts than the workload's.
 MAX_P99_LAG_MS = 100
@@ -30,19 +25,6 @@ class Expectation(Struct):
     bound: str
     value: float | None
     met: bool
-
-
-class Provenance(Struct):
-    """What it takes to repeat a run, or to tell whether two can be compared."""
-
-    began: str
-    testbed_id: str  # its containers' `testbed.id` label
-    workload_digest: str
-    policy_digest: str
-    settings: dict[str, object]
-    engine: EngineInfo
-    host: dict[str, object]
-    versions: dict[str, str]
 
 
 class Summary(Figures, kw_only=True):
@@ -67,32 +49,31 @@ class Summary(Figures, kw_only=True):
         is_bounded = any(each.figure == "requests.failed" for each in self.expect)
         return self.requests.failed > 0 and not is_bounded
 
+    @property
+    def rules_out_more_runs(self) -> bool:
+        return any(problem.startswith((INTERRUPTED, POLICY_FAILED)) for problem in self.problems)
 
-def summarise(run: Run, seen: Observation) -> tuple[Summary, list[Row]]:
-    workload, status = run.workload, seen.before
-    warmup_s = float(workload.file.warmup)
-    rows, unaccounted = join_rows(run.schedule, seen.samples, seen.records, warmup_s)
-    reserved = sum(invoker.reserved for invoker in status.invokers)
-    figures = measure(rows, seen.records, reserved, (warmup_s, end_of_load(workload, run.schedule)))
-    problems = seen.problems + unaccounted + lag_problems(figures.lag_ms)
-    named, answers = figures.by_name(), answers_to(rows, seen.records)
-    summary = Summary(
+
+def summarise(run: Run, tally: Tally, problems: list[str], provenance: Provenance) -> Summary:
+    workload = run.workload
+    figures = tally.figures(workload.file.warmup, end_of_load(workload, tally.last_arrival_s))
+    problems, named = problems + lag_problems(figures.lag_ms), figures.by_name()
+    return Summary(
         **asdict(figures),
         workload=workload.name,
         policy=run.policy,
-        engine=status.engine,
+        engine=provenance.engine.kind,
         seed=run.seed,
         valid=not problems,
         problems=problems,
-        failure_examples={it.failure.kind: it.failure.message for it in answers if it.failure},
+        failure_examples=tally.failure_examples,
         expect=[
             Expectation(name, workload.file.expect[name], named[name], bound.holds_for(named[name]))
             for name, bound in workload.expect.items()
         ],
-        notes=list(_notes(run, status.engine, rows)),
-        provenance=_provenance(run, seen),
+        notes=list(_notes(run, figures, tally, provenance)),
+        provenance=provenance,
     )
-    return summary, rows
 
 
 def lag_problems(lag_ms: Spread) -> list[str]:
@@ -105,36 +86,20 @@ def lag_problems(lag_ms: Spread) -> list[str]:
     ]
 
 
-def _notes(run: Run, engine: str, rows: list[Row]) -> Iterator[str]:
-    failed = Counter(row.warmup for row in rows if row.outcome != OK)
-    if failed[False]:
+def _notes(run: Run, figures: Figures, tally: Tally, provenance: Provenance) -> Iterator[str]:
+    if figures.requests.failed:
         yield "Latency and wait leave out failed requests, which flatters a run that has them."
-    if failed[True]:
-        yield f"{failed[True]:,} requests failed in the warm-up, which the figures leave out."
-    if run.workload.synthetic_functions & {row.function for row in rows}:
+    if failed := tally.warmup_failures:
+        yield f"{failed:,} requests failed in the warm-up, which the figures leave out."
+    if run.workload.synthetic_functions & tally.functions_called:
         yield "Synthetic functions sleep, so these figures leave out functions' CPU contention."
-    if engine == "process":
+    for trace in run.workload.traces.values():
+        yield from trace.notes
+    if provenance.costs is not None:
+        yield f"Simulated with {provenance.costs}"
+        if tally.functions_called - run.workload.synthetic_functions:
+            yield "No function's code ran: each took its stated `init` and `run`."
+    if provenance.engine.kind == "process":
         yield "The process engine runs no containers, so these are not Docker's costs."
     if not run.is_private:
         yield "The testbed was already up, so its own cluster applied and it may have been warm."
-
-
-def _provenance(run: Run, seen: Observation) -> Provenance:
-    status, engine = seen.before, seen.before.invokers[0].engine
-    packages = {name: version(name) for name in ("testbed", "locust", "docker")}
-    return Provenance(
-        began=seen.began.isoformat(timespec="seconds"),
-        testbed_id=status.id,
-        workload_digest=digest(run.workload),
-        policy_digest=source_digest(run.policy),
-        settings={
-            "invoker_memory": {invoker.name: invoker.memory for invoker in status.invokers},
-            "launch_limit": status.scheduler.launch_limit or engine.cores,
-            "limits": status.scheduler.limits,
-            "scheduler_seed": status.scheduler.seed,
-            "warmup_s": float(run.workload.file.warmup),
-        },
-        engine=engine,
-        host={"platform": platform.platform(), "cores": os.cpu_count()},
-        versions=packages | {"python": platform.python_version()},
-    )

@@ -2,15 +2,23 @@
 
 from msgspec import Struct
 
+from testbed.load.synthetic import params_to_sleep
+
 ORDERS_FILE = "orders.msgpack"
 SAMPLES_FILE = "samples.jsonl"
 NO_REPLY = "no_reply"
+NO_DATA = b"{}"
 
 
-class Arrival(Struct, array_like=True, gc=False):
+class Arrival(Struct, gc=False):
     at_s: float
     function: str
-    params: bytes
+    data: bytes = NO_DATA
+    duration_s: float | None = None  # a trace's, for a synthetic function
+
+    @property
+    def params(self) -> bytes:
+        return self.data if self.duration_s is None else params_to_sleep(self.duration_s)
 
 
 class Orders(Struct):

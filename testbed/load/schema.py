@@ -1,5 +1,6 @@
 """The keys of a workload file; docs/workloads.md is their reference."""
 
+from math import inf
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -12,6 +13,7 @@ from testbed.quantities import Duration, Size
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**6)]
 DEFAULT_LIMITS = Limits()
+MAX_REQUESTS = 10_000_000
 
 
 class InvokerEntry(Struct, omit_defaults=True):
@@ -52,6 +54,19 @@ class FunctionEntry(Struct):
 
 class Trace(LoadEntry, tag="trace"):
     trace: str
+    skip: Duration = field(name="from", default=Duration(0))
+    duration: Duration | None = None
+    sample: AtLeastOne | None = None
+    sample_seed: int = 1
+    speedup: Annotated[float, Meta(ge=1e-3, le=1e6)] = 1.0
+    # Of the functions that a production trace defines:
+    memory: Size | None = None
+    init: Duration | None = None
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """Where the slice begins and ends, on the trace's own clock."""
+        return float(self.skip), inf if self.duration is None else self.skip + self.duration
 
 
 class WorkloadFile(Struct):

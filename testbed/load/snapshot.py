@@ -1,20 +1,20 @@
 """Writes a workload out with all that it refers to, so that it can be run again from the copy."""
 
-import csv
 import dataclasses
-import io
 from hashlib import sha256
 
 import msgspec
 import yaml
 
-from testbed.load.schema import Trace
-from testbed.load.traces import COLUMNS
 from testbed.load.workload import IN_RUN_FOLDER, Workload
+from testbed.policies.catalog import split_label
+from testbed.policies.sources import is_file
 from testbed.quantities import Size
 
+POLICY_FILE = "policy.py"
 
-def snapshot(workload: Workload) -> dict[str, bytes]:
+
+def snapshot(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
     """The files of the copy, by their paths within it."""
     document = msgspec.to_builtins(workload.file, enc_hook=str) | {"name": workload.name}
     files: dict[str, bytes] = {}
@@ -23,12 +23,12 @@ def snapshot(workload: Workload) -> dict[str, bytes]:
             function["code"] = f"functions/{function['name']}"
             for path, content in workload.packages[function["name"]].files.items():
                 files[f"{function['code']}/{path}"] = content
-    for position, entry in enumerate(workload.file.load):
-        if isinstance(entry, Trace):
-            document["load"][position] = {"trace": (path := f"traces/{position}.csv")}
-            text = io.StringIO()
-            csv.writer(text).writerows([COLUMNS, *workload.traces[entry.trace]])
-            files[path] = text.getvalue().encode()
+    for position, trace in workload.traces.items():
+        document["load"][position], own = trace.save(f"traces/{position}")
+        files |= own
+    name, parameters = split_label(workload.file.policy)
+    if is_file(name):
+        document["policy"], files[POLICY_FILE] = POLICY_FILE + parameters, policy_code
     for section in (document["cluster"], *document["functions"]):
         for key in [key for key, value in section.items() if value is None]:
             del section[key]

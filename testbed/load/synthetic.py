@@ -4,6 +4,7 @@ import msgspec
 
 from testbed.package import ENTRY
 
+DURATION_PARAMETER = "duration_s"
 SOURCE = """\
 import time
 
@@ -21,4 +22,4 @@ def synthetic_code(init_s: float, run_s: float) -> dict[str, bytes]:
 
 
 def params_to_sleep(duration_s: float) -> bytes:
-    return msgspec.json.encode({"duration_s": duration_s})
+    return msgspec.json.encode({DURATION_PARAMETER: duration_s})

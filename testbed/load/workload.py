@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -14,9 +13,10 @@ from testbed.bundled import WORKLOADS
 from testbed.errors import BadInputError, unknown
 from testbed.load.expectations import Bound
 from testbed.load.patterns import Pattern
-from testbed.load.schema import ClusterEntry, FunctionEntry, Trace, WorkloadFile
+from testbed.load.schema import MAX_REQUESTS, ClusterEntry, FunctionEntry, Trace, WorkloadFile
 from testbed.load.synthetic import synthetic_code
-from testbed.load.traces import TraceRow, read_trace
+from testbed.load.traces import read_trace
+from testbed.load.traces.recording import Recording
 from testbed.load.yaml_file import YamlFile, split_key
 from testbed.package import (
     DEFAULT_NETWORK,
@@ -26,10 +26,10 @@ from testbed.package import (
     check_name,
     read_code,
 )
-from testbed.policies.catalog import make_policy
+from testbed.policies.catalog import make_policy, split_label
+from testbed.policies.sources import is_file
 
 IN_RUN_FOLDER = "workload.yaml"
-MAX_REQUESTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,15 @@ class Workload:
     name: str
     file: WorkloadFile
     packages: dict[str, Package]
-    traces: dict[str, list[TraceRow]]
+    traces: dict[int, Recording]  # by position in `load`
     expect: dict[str, Bound]
+
+    @property
+    def size(self) -> float:
+        """How many requests it sends, give or take the luck of the draw."""
+        patterns = (entry for entry in self.file.load if isinstance(entry, Pattern))
+        in_traces = sum(trace.size for trace in self.traces.values())
+        return in_traces + sum(pattern.expected_calls() for pattern in patterns)
 
     @property
     def synthetic_functions(self) -> set[str]:
@@ -58,7 +65,11 @@ def read_workload(
         _override(source, setting)
     _name_trace_entries(source.data)
     file = source.convert(WorkloadFile)
+    folder = source.path.parent
     with _blame(source, "policy"):
+        name, parameters = split_label(file.policy)
+        if is_file(name):
+            file.policy = f"{folder / Path(name).expanduser()}{parameters}"
         make_policy(file.policy)
     with _blame(source, "cluster"):
         check_cluster(file.cluster)
@@ -68,15 +79,21 @@ def read_workload(
         with _blame(source, "functions", position):
             if function.name in packages:
                 raise BadInputError(f"there are two functions named {function.name!r}")
-            packages[function.name] = _package(function, file.cluster, source.path.parent)
+            packages[function.name] = _package(function, file.cluster, folder)
 
-    traces: dict[str, list[TraceRow]] = {}
+    traces: dict[int, Recording] = {}
     requests = 0.0
     for position, entry in enumerate(file.load):
         if isinstance(entry, Trace):
-            rows = read_trace(source.path.parent / entry.trace, packages)
-            traces[entry.trace] = list(islice(rows, MAX_REQUESTS + 1))
-            requests += len(traces[entry.trace])
+            traces[position] = trace = read_trace(entry, folder, packages)
+            with _blame(source, "load", position):
+                if not trace.size and entry != Trace(entry.trace):
+                    raise BadInputError(f"this slice of {entry.trace} has no call")
+                for function in trace.functions:
+                    if function.name not in packages:  # the workload's own word comes first
+                        packages[function.name] = _package(function, file.cluster, folder)
+                        file.functions.append(function)
+            requests += trace.size
         else:
             with _blame(source, "load", position):
                 _check_pattern(entry, packages)

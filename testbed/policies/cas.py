@@ -19,14 +19,13 @@ def cas(
     keep_alive: Duration = KEEP_ALIVE,
 ) -> Policy:
     """Lifecycle-aware: go where a container is warm, spare needed ones, take the first free."""
-    keep = LeastRecentlyUsed(keep_alive)
 
-    def harm_of_launch(function: Function, invoker: Invoker, now: float) -> int:
-        victims = make_room(function, invoker, keep)
+    def harm_of_launch(function: Function, invoker: Invoker, cluster: Cluster) -> int:
+        victims = make_room(function, invoker, cluster)
         if victims is None:
             return IMPOSSIBLE
         evicted = (victim for victim in victims if victim in invoker.available)
-        needed = any(now - victim.last_used_at < needed_within for victim in evicted)
+        needed = any(cluster.now - victim.last_used_at < needed_within for victim in evicted)
         return HARMFUL if spare_needed and needed else HARMLESS
 
     def route(function: Function, cluster: Cluster) -> Route:
@@ -35,7 +34,7 @@ def cas(
             return Route(next(reversed(function.available)).invoker, "has an available container")
         # Rule 2: otherwise, go where a new one evicts none that is soon needed.
         harm = {
-            invoker: harm_of_launch(function, invoker, cluster.now)
+            invoker: harm_of_launch(function, invoker, cluster)
             for invoker in cluster.eligible(function)
         }
         best = min(harm, key=lambda it: (harm[it], not function.has_container_on(it), it.load))
@@ -43,4 +42,5 @@ def cas(
 
     # Rule 3: while that one is being created, take any that is released on the same invoker.
     bind = Binding.LATE if take_released else Binding.EARLY
-    return Policy(route=route, bind=bind, scale=one_per_request, place=first_fit(keep), keep=keep)
+    keep = LeastRecentlyUsed(keep_alive)
+    return Policy(route=route, bind=bind, scale=one_per_request, place=first_fit, keep=keep)

@@ -1,53 +1,81 @@
-"""Turns a label such as `cas:prefer_warm=false` into a policy."""
+"""Turns a label such as `cas:prefer_warm=false` or `./mine.py:patience=2s` into a policy."""
 
-import inspect
-from collections.abc import Callable
+import re
+from dataclasses import dataclass
 from hashlib import sha256
+from inspect import Parameter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from testbed.core.policy import Policy
 from testbed.errors import BadInputError, unknown
-from testbed.policies.cas import cas
-from testbed.policies.ch_p2c import ch_p2c
+from testbed.policies.sources import Source, find_source
 from testbed.quantities import decode_quantity
 
 DEFAULT_POLICY = "cas"
+LABEL = re.compile(r"(.*?\.py(?=:|$)|[^:]*)(.*)", re.DOTALL)  # a path may have colons of its own
 
-# A factory's docstring and keyword arguments are what `testbed policies` shows.
-POLICIES: dict[str, Callable[..., Policy]] = {"cas": cas, "ch-p2c": ch_p2c}
+
+@dataclass(frozen=True)
+class Choice:
+    """A policy's code, with a value for each of its parameters."""
+
+    source: Source
+    arguments: dict[str, Any]
+
+    def make(self) -> Policy:
+        return self.source.make(self.arguments)
+
+    def digest(self) -> str:
+        """Of the policy's own file, and of the parts that policies share."""
+        parts = sorted(Path(__file__).with_name("parts").glob("*.py"))
+        return sha256(b"".join([self.source.code, *map(Path.read_bytes, parts)])).hexdigest()
+
+    def spelt_arguments(self) -> dict[str, str]:
+        return {key: spell(value) for key, value in self.arguments.items()}
 
 
 def make_policy(label: str) -> Policy:
-    name, _, settings = label.partition(":")
-    if name not in POLICIES:
-        raise BadInputError(unknown("policy", name, POLICIES))
-    parameters = inspect.signature(POLICIES[name]).parameters
-    arguments = {}
-    for setting in filter(None, settings.split(",")):
+    return choose_policy(label).make()
+
+
+def choose_policy(label: str) -> Choice:
+    name, settings = split_label(label)
+    source = find_source(name)
+    parameters = source.parameters()
+    arguments = {key: parameter.default for key, parameter in parameters.items()}
+    for setting in filter(None, settings[1:].split(",")):
         key, _, text = (part.strip() for part in setting.partition("="))
         if key not in parameters:
             raise BadInputError(f"policy {name}: {unknown('parameter', key, parameters)}")
         try:
-            arguments[key] = msgspec.convert(
-                None if text == "none" else text,
-                parameters[key].annotation,
-                strict=False,
-                dec_hook=decode_quantity,
-            )
-        except msgspec.ValidationError as error:
+            arguments[key] = _convert(text, parameters[key])
+        except (msgspec.ValidationError, TypeError, NotImplementedError) as error:
             raise BadInputError(f"policy {name}: {key} cannot be {text!r}: {error}") from None
-    return POLICIES[name](**arguments)
+    for key, value in arguments.items():
+        if value is Parameter.empty:
+            raise BadInputError(f"policy {name} needs a value for {key}: {name}:{key}=VALUE")
+    return Choice(source, arguments)
 
 
-def defaults_of(name: str) -> dict[str, object]:
-    parameters = inspect.signature(POLICIES[name]).parameters
-    return {key: parameter.default for key, parameter in parameters.items()}
+def split_label(label: str) -> tuple[str, str]:
+    """The name or path, and the rest from its colon on."""
+    match = LABEL.fullmatch(label)
+    assert match is not None
+    return match[1], match[2]
 
 
-def source_digest(label: str) -> str:
-    """A digest of the policy's own file and of the parts that policies share."""
-    own = Path(inspect.getfile(POLICIES[label.partition(":")[0]]))
-    parts = sorted(Path(__file__).with_name("parts").glob("*.py"))
-    return sha256(b"".join(path.read_bytes() for path in [own, *parts])).hexdigest()
+def spell(value: object) -> str:
+    """As it is written in a label."""
+    return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def _convert(text: str, parameter: Parameter) -> Any:
+    kind = parameter.annotation
+    if kind is Parameter.empty:
+        has_telling_default = parameter.default not in (None, Parameter.empty)
+        kind = type(parameter.default) if has_telling_default else str | None
+    value = None if text == "none" else text
+    return msgspec.convert(value, kind, strict=False, dec_hook=decode_quantity)

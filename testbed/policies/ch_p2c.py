@@ -31,7 +31,7 @@ def ch_p2c(
         return Route(chosen, "the less loaded of two choices")
 
     bind = Binding.EARLY_OR_RELEASED if overtake else Binding.EARLY
-    return Policy(route=route, bind=bind, scale=one_per_request, place=first_fit(keep), keep=keep)
+    return Policy(route=route, bind=bind, scale=one_per_request, place=first_fit, keep=keep)
 
 
 class Ring:

@@ -4,19 +4,17 @@ from typing import Self
 
 from rich import progress as bars
 
-from testbed.report.terminal import make_console
+from testbed.report.terminal import harmless, make_console
 
 
 class TerminalProgress:
-    def __init__(self, runs: int = 1) -> None:
-        self._runs = runs
-        self._begun = 0
+    def __init__(self) -> None:
         self._console = make_console(stderr=True)
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
-            bars.TextColumn("requests"),
+            bars.TextColumn("{task.fields[unit]}"),
             bars.TimeElapsedColumn(),
             console=self._console,
             refresh_per_second=2,  # drawing takes CPU from what is being measured
@@ -32,14 +30,12 @@ class TerminalProgress:
         self._bars.stop()
 
     def announce(self, news: str) -> None:
-        self._console.print(news, soft_wrap=True)
+        self._console.print(harmless(news), soft_wrap=True)
 
-    def begin_run(self, label: str, requests: int, duration_s: float) -> None:
-        self._begun += 1
-        label = f"Run {self._begun} of {self._runs}: {label}"
-        self._task = self._bars.add_task(label, total=requests)
+    def begin(self, title: str, total: int | None, unit: str) -> None:
+        self._task = self._bars.add_task(harmless(title), total=total, unit=unit)
         if not self._console.is_terminal:
-            self.announce(f"{label}; {requests:,} requests in {duration_s:.0f} s")
+            self.announce(title if total is None else f"{title}: {total:,} {unit}")
 
-    def answered(self, requests: int) -> None:
-        self._bars.update(self._task, completed=requests)
+    def reached(self, done: int) -> None:
+        self._bars.update(self._task, completed=done)

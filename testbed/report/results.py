@@ -1,8 +1,4 @@
-"""Runs and comparisons as terminal tables.
-
-Cold starts, containers, latency and memory always stand together: any one can be bought with
-the others.
-"""
+"""Runs and comparisons as terminal tables."""
 
 from collections.abc import Iterable
 
@@ -12,27 +8,15 @@ from testbed.experiment.compare import Comparison
 from testbed.experiment.rows import CUT_SHORT
 from testbed.experiment.statistics import Ratio
 from testbed.experiment.summary import Summary
+from testbed.report.numbers import TITLES, number, percent_change
 from testbed.report.terminal import harmless, make_table
-
-FIGURES = {
-    "requests.ok": "Requests ok",
-    "requests.failed": "Requests failed",
-    "cold_starts": "Cold starts",
-    "containers_created": "Containers created",
-    "evictions": "Evictions",
-    "latency_ms.p50": "Latency p50 (ms)",
-    "latency_ms.p95": "Latency p95 (ms)",
-    "latency_ms.p99": "Latency p99 (ms)",
-    "wait_ms.p95": "Wait p95 (ms)",
-    "memory_gib_s": "Memory (GiB-s)",
-}
 
 
 def show_run(console: Console, run: Summary) -> None:
     console.print(f"\n{run.workload} on {run.engine}, seed {run.seed}\n", style="bold")
     table, figures = make_table("", run.policy, numbers_from=1), run.by_name()
-    for name, title in FIGURES.items():
-        table.add_row(title, _number(figures[name]))
+    for name, title in TITLES.items():
+        table.add_row(title, number(figures[name]))
     console.print(table, "")
     if reasons := [f"{count:,} {reason}" for reason, count in run.cold_reasons.items() if count]:
         console.print(f"Why cold: {', '.join(reasons)}")
@@ -57,11 +41,11 @@ def _show_side_by_side(console: Console, comparison: Comparison) -> None:
     baseline, *candidates = comparison.policies
     headers = [header for each in candidates for header in (each.policy, "change")]
     table = make_table("", baseline.policy, *headers, numbers_from=1)
-    for name, title in FIGURES.items():
-        cells = [title, _number(baseline.medians[name])]
+    for name, title in TITLES.items():
+        cells = [title, number(baseline.medians[name])]
         for candidate in candidates:
             change = "" if name.startswith("requests.") else _change(candidate.ratios[name])
-            cells += [_number(candidate.medians[name]), change]
+            cells += [number(candidate.medians[name]), change]
         table.add_row(*cells)
     console.print(table, "")
     if repeats > 1:
@@ -90,23 +74,12 @@ def _show_findings(console: Console, run: Summary, prefix: str) -> None:
 
 def _show_notes(console: Console, notes: Iterable[str]) -> None:
     for note in notes:
-        console.print(note, style="dim", soft_wrap=True)
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}"
+        console.print(harmless(note), style="dim", soft_wrap=True)
 
 
 def _change(ratio: Ratio | None) -> str:
     if ratio is None:
         return "-"
     if ratio.low is None or ratio.high is None:
-        return _percent(ratio.ratio)
-    return f"{_percent(ratio.ratio)} ({_percent(ratio.low)} to {_percent(ratio.high)})"
-
-
-def _percent(ratio: float) -> str:
-    decimals = 2 if ratio < 0.01 else 0  # -100% would read as "none at all"
-    return f"{ratio - 1:+z.{decimals}%}"
+        return percent_change(ratio.ratio)
+    return "{} ({} to {})".format(*map(percent_change, (ratio.ratio, ratio.low, ratio.high)))

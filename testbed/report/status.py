@@ -7,13 +7,16 @@ from rich.console import Console
 
 from testbed.api import ContainerStatus, Status
 from testbed.quantities import Duration, Size
-from testbed.report.terminal import make_table
+from testbed.report.terminal import harmless, make_table
 
 
 def show_status(console: Console, status: Status) -> None:
     scheduler = status.scheduler
     console.print(f"{status.url}: policy {status.policy}, engine {status.engine}", style="bold")
     console.print(f"{scheduler.running:,} requests running, {scheduler.queued:,} queued\n")
+    if scheduler.policy_fault:
+        refusal = f"Every call is refused until `testbed down`: {scheduler.policy_fault}\n"
+        console.print(harmless(refusal), style="bold red", soft_wrap=True)
 
     invokers = make_table("Invoker", "State", "Reserved", "Containers", "Host CPU", "Host free")
     for invoker in status.invokers:

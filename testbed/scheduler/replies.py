@@ -24,6 +24,7 @@ STATUS_CODES = {
     ErrorKind.INVOKER_LOST: 503,
     ErrorKind.UNSCHEDULABLE: 503,
     ErrorKind.QUEUE_TIMEOUT: 503,
+    ErrorKind.POLICY_FAILED: 503,
     ErrorKind.SHUTTING_DOWN: 503,
     ErrorKind.TIMEOUT: 504,
     ErrorKind.STORAGE_FAILED: 507,

@@ -106,6 +106,7 @@ class Scheduler:
         self.handle(events.RequestFinished(reply.container, reply.run_s, reply.failure))
 
     def handle(self, event: events.Event) -> None:
+        had_fault = self.core.fault is not None
         try:
             for command in self.core.handle(event, perf_counter() - self._began):
                 self._carry_out(command)
@@ -113,6 +114,8 @@ class Scheduler:
             # The state can no longer be trusted. Invokers clean up when their links close.
             logger.exception("the scheduler failed while handling %s", event)
             os._exit(1)
+        if not had_fault and (fault := self.core.fault):
+            logger.error("%s", fault.message, exc_info=fault.error)
 
     def _carry_out(self, command: commands.Command) -> None:
         if isinstance(command, commands.Run):

@@ -27,6 +27,7 @@ def status_of(scheduler: Scheduler) -> Status:
             queued=cluster.queued,
             running=len(cluster.requests) - cluster.queued,
             next_record=scheduler.records.next,
+            policy_fault=scheduler.core.fault.message if scheduler.core.fault else None,
         ),
         invokers=invokers,
         functions=[FunctionStatus(it.name, it.memory, it.timeout_s, it.revision) for it in specs],

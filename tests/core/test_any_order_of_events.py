@@ -9,11 +9,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from testbed.core import events
 from testbed.core.commands import Create, Remove, Run
 from testbed.core.outcomes import ErrorKind, Failure
-from testbed.policies.catalog import POLICIES, make_policy
+from testbed.policies.catalog import make_policy
+from testbed.policies.guard import guarded
+from testbed.policies.sources import BUILT_IN
 from tests.rig import Rig
 
 LABELS = [
-    *POLICIES,
+    *BUILT_IN,
     "ch-p2c:overtake=true",
     "cas:prefer_warm=false,spare_needed=false,take_released=false",
 ]
@@ -25,10 +27,10 @@ picks = st.integers(0, 50)
 class AnyOrder(RuleBasedStateMachine):
     rig = None
 
-    @initialize(label=st.sampled_from(LABELS), cluster_wide=st.booleans())
-    def start(self, label, cluster_wide):
+    @initialize(label=st.sampled_from(LABELS), cluster_wide=st.booleans(), fenced=st.booleans())
+    def start(self, label, cluster_wide, fenced):
         policy = replace(make_policy(label), route=None) if cluster_wide else make_policy(label)
-        self.rig = Rig(policy, invokers=2, slots=3, queue_length=12)
+        self.rig = Rig(guarded(policy) if fenced else policy, invokers=2, slots=3, queue_length=12)
         self.owed = []  # reports that the invokers have yet to make
 
     def send(self, event):
@@ -92,7 +94,7 @@ class AnyOrder(RuleBasedStateMachine):
             return
         while self.owed:  # no time passes, so nothing is rescued by a deadline
             self.report([0])
-        assert len(rig.answers) == rig.arrivals
+        assert len(rig.answers) == rig.arrivals and rig.core.fault is None
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))
         self.wait(601)

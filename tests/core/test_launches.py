@@ -4,7 +4,7 @@ import pytest
 
 from testbed.core.commands import Create, Remove, Run
 from testbed.core.events import RequestAbandoned
-from testbed.core.policy import IllegalDecisionError, Launch, Route
+from testbed.core.policy import Launch, Route
 from testbed.policies.catalog import make_policy
 from tests.rig import MI, Rig
 
@@ -90,7 +90,7 @@ def test_a_policy_can_observe_set_timers_and_launch_ahead_of_demand():
     seen = []
     policy = replace(
         make_policy("cas"),
-        observe=seen.append,
+        observers=[seen.append],
         scale=lambda queue, cluster: 1 if cluster.now < 5 else 2,
         rescale_at=lambda queue, cluster: 5 if cluster.now < 5 else float("inf"),
     )
@@ -107,8 +107,8 @@ def test_a_plan_that_overcommits_is_refused_whole():
 
     policy = replace(make_policy("cas"), scale=lambda queue, cluster: 2, place=place_all)
     rig = Rig(policy, slots=1)
-    with pytest.raises(IllegalDecisionError, match="not enough memory"):
-        rig.arrive()
+    rig.arrive()
+    assert "not enough memory" in rig.core.fault.message
     assert rig.phases() == {}
 
 
@@ -119,16 +119,16 @@ def test_a_busy_container_cannot_be_a_victim():
 
     rig = Rig(replace(make_policy("cas"), place=place_on_anything), slots=1)
     rig.occupy("f")
-    with pytest.raises(IllegalDecisionError, match="c1 cannot be evicted"):
-        rig.arrive("g")
+    rig.arrive("g")
+    assert "c1 cannot be evicted" in rig.core.fault.message
 
 
 def test_a_route_against_a_hard_constraint_is_refused():
     rig = Rig(replace(make_policy("cas"), route=lambda _, it: Route(it.invokers["small"], "")))
     rig.join("small", slots=1)
     rig.deploy("big", 256)
-    with pytest.raises(IllegalDecisionError, match="big cannot be routed to small"):
-        rig.arrive("big")
+    rig.arrive("big")
+    assert "big cannot be routed to small" in rig.core.fault.message
 
 
 @pytest.mark.parametrize("policy", ["cas", "ch-p2c"])

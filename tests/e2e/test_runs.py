@@ -1,6 +1,5 @@
 """run and compare, with Locust and real containers."""
 
-import csv
 import json
 import signal
 import time
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.driver import alive, containers_of, eventually
+from tests.driver import alive, containers_of, eventually, rows_of
 
 CONTENDED = """
 cluster: {invokers: 2, memory: 256Mi}
@@ -25,11 +24,6 @@ cluster: {invokers: 1}
 functions: [{name: f, run: 10ms}]
 load: [{function: f, pattern: periodic, every: 100ms, duration: 120s}]
 """
-
-
-def rows_of(folder):
-    with (folder / "requests.csv").open() as file:
-        return list(csv.DictReader(file))
 
 
 def test_a_comparison_accounts_for_every_request_and_container(cli, docker, workload_file):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from testbed.experiment.compare import judge, running_order
+from testbed.experiment.compare import running_order, tabulate
 from testbed.experiment.figures import Figures
 from testbed.experiment.statistics import Ratio, paired_ratio
 
@@ -23,15 +23,15 @@ def test_one_pair_has_no_interval_and_a_zero_has_no_ratio():
 
 
 def test_the_order_rotates():
-    assert list(running_order(range(5, 8), 2)) == [(5, 0), (5, 1), (6, 1), (6, 0), (7, 0), (7, 1)]
+    assert list(running_order(3, 2)) == [(0, 0), (0, 1), (1, 1), (1, 0), (2, 0), (2, 1)]
 
 
 def test_a_repeat_with_an_invalid_run_counts_for_no_policy():
     def run(cold_starts, valid=True):
         return SimpleNamespace(valid=valid, by_name=Figures(cold_starts=cold_starts).by_name)
 
-    runs = {(1, 0): run(10), (1, 1): run(5), (2, 0): run(1000), (2, 1): run(1, valid=False)}
-    comparison = judge("w", "docker", ["a", "b"], range(1, 3), runs)
+    runs = {(0, 0): run(10), (0, 1): run(5), (1, 0): run(1000), (1, 1): run(1, valid=False)}
+    comparison = tabulate("w", "docker", ["a", "b"], range(1, 3), runs)
     assert (comparison.valid, comparison.seeds) == (False, [1])
     assert [each.medians["cold_starts"] for each in comparison.policies] == [10, 5]
     assert comparison.policies[1].ratios["cold_starts"] == Ratio(0.5)

@@ -3,9 +3,10 @@ import pytest
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.core.records import ContainerRecord, RequestRecord, StartRecord
-from testbed.experiment.figures import Spread, measure
-from testbed.experiment.rows import join_rows
+from testbed.experiment.figures import Spread
+from testbed.experiment.rows import answers_to, join_rows
 from testbed.experiment.summary import lag_problems
+from testbed.experiment.tally import Tally
 from testbed.load.exchange import Arrival, Sample
 
 GIB = 2**30
@@ -29,9 +30,18 @@ RECORDS = [
 ]
 
 
-def test_the_figures_of_a_small_run():
+def measure(rows, records, reserved_before, load_s, batch=100):
+    tally = Tally(reserved_before)
+    for start in range(0, len(records), batch):
+        tally.add_rows(some := rows[start : start + batch], answers_to(some, records))
+        tally.add_records(records[start : start + batch])
+    return tally.figures(*load_s)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 100])
+def test_the_figures_of_a_small_run(batch):
     rows, problems = join_rows(SCHEDULE, SAMPLES, RECORDS, warmup_s=0)
-    figures = measure(rows, RECORDS, GIB, (0, 5)).by_name()
+    figures = measure(rows, RECORDS, GIB, (0, 5), batch).by_name()
     expected = {
         "requests.scheduled": 3,
         "requests.ok": 2,

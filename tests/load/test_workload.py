@@ -33,7 +33,7 @@ expect:
         ("rate: 5, ", "", "w.yaml:5: .*missing required field `rate`"),
         ("rate: 5", "rate: -5", "w.yaml:5: load.0.rate"),
         ("rate: 5", "rate: .nan", "w.yaml:5: load.0.rate"),
-        ("rate: 5", "rate: 1e9", "over the limit of 1,000,000 requests"),
+        ("rate: 5", "rate: 1e9", "over the limit of 10,000,000 requests"),
         ("poisson, rate: 5", "periodic, every: 0s", "w.yaml:5: .*above zero"),
         ("function: f", "function: g", "w.yaml:5: .*unknown function 'g'"),
         ("load:", "  - {name: f}\nload:", "w.yaml:4: .*two functions named 'f'"),

@@ -1,0 +1,1 @@
+"""Passes or fails a candidate policy. docs/check.md is the manual."""

@@ -1,0 +1,102 @@
+"""What a check will run and judge. Whatever is wrong with it is refused here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.check.saved import SavedBaseline, read_baseline
+from testbed.check.tolerances import Tolerance, read_tolerances
+from testbed.errors import BadInputError
+from testbed.experiment.compare import Trial
+from testbed.experiment.plan import check_runs
+from testbed.experiment.provenance import testbed_digest
+from testbed.load.workload import Workload
+from testbed.policies.catalog import choose_policy, split_label
+from testbed.policies.sources import is_file, policy_names
+
+DEFAULT_REPEATS = 5
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    workload: Workload
+    candidate: str
+    baseline: str | SavedBaseline | None
+    seeds: Sequence[int]
+    tolerances: dict[str, Tolerance]
+
+    @property
+    def trial(self) -> Trial:
+        """What has yet to run."""
+        baselines = [self.baseline] if isinstance(self.baseline, str) else []
+        return Trial(self.workload, [*baselines, self.candidate], self.seeds)
+
+    @property
+    def has_one_saved_run(self) -> bool:
+        return isinstance(self.baseline, SavedBaseline) and len(self.baseline.runs) == 1
+
+    def warnings(self) -> Iterator[str]:
+        if self._has_equal_sides():
+            yield "Both sides are the same code with the same parameters: no change is under test."
+        if self.has_one_saved_run:
+            yield (
+                f"The baseline is one run, so the verdict holds for seed {self.seeds[0]} alone. "
+                "The folder of a comparison or a check gives several seeds."
+            )
+
+    def _has_equal_sides(self) -> bool:
+        if isinstance(self.baseline, SavedBaseline):
+            saved = self.baseline.runs[0].provenance
+            identity = saved.policy_digest, saved.policy_parameters, saved.testbed_digest
+            return identity == _identity(self.candidate)
+        return self.baseline is not None and _identity(self.baseline) == _identity(self.candidate)
+
+
+def plan_check(
+    workload: Workload,
+    candidate: str,
+    baseline: str | None = None,
+    repeats: int | None = None,
+    seed: int | None = None,
+    tolerances: Sequence[str] = (),
+) -> CheckPlan:
+    if baseline is None and (tolerances or not workload.expect):
+        baseline = workload.file.policy
+    side: str | SavedBaseline | None = baseline
+    if baseline is not None and _names_a_folder(baseline):
+        side = read_baseline(Path(baseline), candidate)
+        seeds = _seeds_of(side, repeats, seed)
+    else:
+        first = 1 if seed is None else seed
+        seeds = list(range(first, first + (repeats or DEFAULT_REPEATS)))
+    judged = read_tolerances(tolerances) if side else {}
+    plan = CheckPlan(workload, candidate, side, seeds, judged)
+    check_runs(workload, plan.trial.policies, set(seeds))
+    return plan
+
+
+def _names_a_folder(baseline: str) -> bool:
+    name = split_label(baseline)[0]
+    return (
+        not is_file(name)
+        and ("/" in name or Path(baseline).exists())
+        and name not in policy_names()
+    )
+
+
+def _seeds_of(saved: SavedBaseline, repeats: int | None, seed: int | None) -> list[int]:
+    seeds = [run.seed for run in saved.runs]
+    if seed not in (None, seeds[0]):
+        raise BadInputError(f"{saved.folder} supplies the seeds, from {seeds[0]}; leave out --seed")
+    if len(seeds) == 1:  # the candidate's spread on that seed then stands for both sides'
+        return seeds * (repeats or DEFAULT_REPEATS)
+    if (repeats or 0) > len(seeds):
+        raise BadInputError(
+            f"{saved.folder} has only {len(seeds)} repeats; save one with {repeats}"
+        )
+    return seeds[:repeats]
+
+
+def _identity(label: str) -> tuple[str, dict[str, str], str]:
+    policy = choose_policy(label)
+    return policy.digest(), policy.spelt_arguments(), testbed_digest()

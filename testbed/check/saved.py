@@ -1,0 +1,78 @@
+"""A baseline that was run earlier, read from its folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from testbed.errors import BadInputError
+from testbed.experiment.compare import Comparison
+from testbed.experiment.folder import CHECK_FILE, COMPARISON_FILE, RUN_FILE
+from testbed.experiment.runner import Runner
+from testbed.experiment.summary import Summary
+from testbed.files import read_text
+from testbed.load.snapshot import digest
+from testbed.load.workload import Workload
+from testbed.quantities import Size
+
+MAX_FILE_SIZE = Size.parse("256Mi")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SavedBaseline:
+    folder: Path
+    runs: list[Summary]  # valid, of one policy, and one for each seed
+
+    @property
+    def policy(self) -> str:
+        return self.runs[0].policy
+
+    def refuse_unless_like(self, workload: Workload, runner: Runner) -> None:
+        if difference := self._difference(workload, runner):
+            raise BadInputError(
+                f"{self.folder} cannot be the baseline: {difference}. "
+                f"Save a new one, or run both sides now with --baseline {self.policy}"
+            )
+
+    def _difference(self, workload: Workload, runner: Runner) -> str | None:
+        run, engine = self.runs[0], runner.engine
+        saved = run.provenance
+        if saved.workload_digest != digest(workload):
+            return f"it ran another workload ({run.workload}, with other load or settings)"
+        if run.engine != engine.kind:
+            return f"its engine was {run.engine}, and this one is {engine.kind}"
+        if saved.costs and runner.costs and not saved.costs.is_same_model(runner.costs):
+            return "it was simulated with another cost model (its runs hold it as costs.json)"
+        if saved.engine.cores != engine.cores:
+            return f"its engine had {saved.engine.cores} cores, and this one has {engine.cores}"
+        return None
+
+
+def read_baseline(folder: Path, candidate: str) -> SavedBaseline:
+    """Of a check, its candidate. Of a comparison, the candidate's namesake, or else the first."""
+    if (folder / RUN_FILE).exists():
+        runs = [_decode(folder / RUN_FILE, Summary)]
+    elif (folder / CHECK_FILE).exists():
+        check = _decode(folder / CHECK_FILE, Comparison)
+        runs = [run for run in check.runs if run.policy == check.policies[-1].policy]
+    elif (folder / COMPARISON_FILE).exists():
+        comparison = _decode(folder / COMPARISON_FILE, Comparison)
+        policies = [each.policy for each in comparison.policies]
+        policy = candidate if candidate in policies else policies[0]
+        runs = [run for run in comparison.runs if run.policy == policy]
+    else:
+        raise BadInputError(f"{folder} has no {RUN_FILE}, {COMPARISON_FILE} or {CHECK_FILE}")
+    by_seed = {run.seed: run for run in runs if run.valid}
+    if not by_seed:
+        raise BadInputError(f"{folder} cannot be the baseline: it has no valid run")
+    return SavedBaseline(folder, list(by_seed.values()))
+
+
+def _decode(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(read_text(path, MAX_FILE_SIZE), type=kind)
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None

@@ -1,0 +1,37 @@
+"""calibrate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli.common import Engine, EngineKind, Json, present, say
+
+
+def calibrate(
+    engine: Engine = EngineKind.DOCKER,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For --costs. [default: where --sim finds it unasked]"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure what this engine costs, for the simulator. It takes a minute on a quiet machine."""
+    from testbed.experiment.calibration import measure_costs
+    from testbed.experiment.folder import as_json as encode
+    from testbed.files import check_writable, write_atomically
+    from testbed.home import Home
+    from testbed.invoker.engines import engine_class
+    from testbed.report.costs import show_costs
+    from testbed.report.progress import TerminalProgress
+
+    if out is None:
+        home = Home.default()
+        home.create()
+        out = home.costs
+    check_writable(out)
+    setup = engine_class(engine).prepare(say)
+    with TerminalProgress() as progress:
+        costs = measure_costs(setup, progress)
+    write_atomically(out, encode(costs), mode=0o666)
+    present(costs, show_costs, as_json, out)

@@ -1,0 +1,98 @@
+"""check."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli.common import Engine, EngineKind, Json, present, say
+from testbed.cli.run_options import (
+    CostsFile,
+    Out,
+    Settings,
+    Sim,
+    WorkloadName,
+    choose_runner,
+    load_workload,
+)
+from testbed.errors import UnavailableError, UserFacingError
+
+
+def check(
+    name: WorkloadName,
+    candidate: Annotated[str, typer.Option(metavar="P", help="The policy to judge.")],
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="P|DIR",
+            help="A policy, or the folder of an earlier run, comparison or check. "
+            "[default: none if the workload has `expect` lines, or else its policy]",
+        ),
+    ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, metavar="N", help="[default: 5, or the saved baseline's]"),
+    ] = None,
+    tolerances: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tolerance",
+            metavar="FIGURE=10%",
+            help="How much worse it may be: cold_starts=5%, wait_ms.p95=50ms, wait_ms.p99=off.",
+        ),
+    ] = None,
+    allow_inconclusive: Annotated[
+        bool, typer.Option("--allow-inconclusive", help="Exit with 0 if the data cannot tell.")
+    ] = False,
+    junitxml: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
+    ] = None,
+    sim: Sim = False,
+    costs: CostsFile = None,
+    engine: Engine = EngineKind.DOCKER,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**53, metavar="N", help="The first repeat's. [default: 1]"),
+    ] = None,
+    settings: Settings = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Pass or fail a policy, against a baseline and the workload's `expect` lines."""
+    from testbed.check.findings import Verdict
+    from testbed.check.plan import plan_check
+    from testbed.check.saved import SavedBaseline
+    from testbed.check.verdict import run_check
+    from testbed.experiment.folder import choose_folder
+    from testbed.files import check_writable
+    from testbed.report.check_terminal import show_check
+    from testbed.report.check_text import conclusion
+    from testbed.report.junit import as_junit
+    from testbed.report.markdown import as_markdown
+    from testbed.report.progress import TerminalProgress
+
+    workload = load_workload(name, settings)
+    plan = plan_check(workload, candidate, baseline, repeats, seed, tolerances or [])
+    runner = choose_runner(workload, plan.seeds[0], sim, costs, engine)
+    if isinstance(plan.baseline, SavedBaseline):
+        plan.baseline.refuse_unless_like(workload, runner)
+    folder = choose_folder(out, f"{workload.name}-check")
+    for report in filter(None, (junitxml, markdown)):
+        check_writable(report)
+    for warning in plan.warnings():
+        say(f"warning: {warning}")
+    with TerminalProgress() as progress:
+        result = run_check(plan, runner, folder, progress)
+
+    present(result, show_check, as_json, folder)
+    if junitxml:
+        junitxml.write_text(as_junit(result, allow_inconclusive), encoding="utf-8")
+    if markdown:
+        markdown.write_text(as_markdown(result), encoding="utf-8")
+    if result.verdict is Verdict.FAIL:
+        raise typer.Exit(UserFacingError.exit_code)
+    if result.verdict is Verdict.INCONCLUSIVE and not (allow_inconclusive and result.valid):
+        if as_json:
+            say(f"inconclusive: {conclusion(result)}")
+        raise typer.Exit(UnavailableError.exit_code)

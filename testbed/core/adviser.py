@@ -1,0 +1,100 @@
+"""The core's one way to a policy: asks it, checks the answer, and outlives its faults."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from testbed.core import legality
+from testbed.core.blame import describe_fault
+from testbed.core.legality import IllegalDecisionError
+from testbed.core.model import Cluster, Container, Function, Invoker, Queue
+from testbed.core.policy import Plan, Policy, Route
+from testbed.core.records import Record
+
+# An earlier time would be due at once, and a virtual clock would never get past it.
+MIN_RESCALE_DELAY_S = 0.001
+POLICY_FAILED = "the policy failed"
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+    error: BaseException
+
+
+class Adviser:
+    """After a fault the policy is asked nothing more.
+
+    Answers that do nothing stand in for its own, so that the event in hand ends in a sound state.
+    """
+
+    def __init__(self, policy: Policy, cluster: Cluster) -> None:
+        self.policy = policy
+        self.fault: Fault | None = None
+        self._cluster = cluster
+
+    def route(self, function: Function) -> Route | None:
+        if self.fault is None and (route := self.policy.route) is not None:
+            try:
+                return legality.check_route(route(function, self._cluster), function, self._cluster)
+            except BaseException as error:
+                self.blame(route, error)
+        return None
+
+    def scale(self, queue: Queue) -> int:
+        if self.fault is None:
+            try:
+                return legality.check_scale(self.policy.scale(queue, self._cluster))
+            except BaseException as error:
+                self.blame(self.policy.scale, error)
+        return 0
+
+    def rescale_at(self, queue: Queue) -> float:
+        if self.fault is None and (rescale_at := self.policy.rescale_at) is not None:
+            try:
+                at = legality.check_seconds(rescale_at(queue, self._cluster), "rescale_at")
+                return max(at, self._cluster.now + MIN_RESCALE_DELAY_S)
+            except BaseException as error:
+                self.blame(rescale_at, error)
+        return inf
+
+    def place(self, queues: Sequence[Queue]) -> Plan:
+        if self.fault is None:
+            try:
+                return legality.check_plan(self.policy.place(queues, self._cluster), self._cluster)
+            except BaseException as error:
+                self.blame(self.policy.place, error)
+        return []
+
+    def keep_for_s(self, container: Container) -> float:
+        if self.fault is None:
+            try:
+                return legality.check_seconds(self.policy.keep.keep_for_s(container), "keep_for_s")
+            except BaseException as error:
+                self.blame(self.policy.keep.keep_for_s, error)
+        return inf
+
+    def eviction_order(self, invoker: Invoker) -> Iterator[Container]:
+        """Only the policy's other parts ask this, so an error ends their turn too."""
+        order = self.policy.keep.eviction_order
+        try:
+            for container in order(invoker):
+                if container not in invoker.available:
+                    raise IllegalDecisionError("eviction_order may list only invoker.available")
+                yield container
+        except Exception as error:
+            self.blame(order, error)
+            raise
+
+    def observe(self, record: Record) -> None:
+        for observer in self.policy.observers if self.fault is None else ():
+            try:
+                observer(record)
+            except BaseException as error:
+                self.blame(observer, error)
+
+    def blame(self, part: Callable[..., object], error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        if self.fault is None:
+            self.fault = Fault(f"{POLICY_FAILED} at {describe_fault(error, part)}", error)

@@ -1,0 +1,88 @@
+"""Which of a policy's answers the core accepts. Each check returns the answer to act on."""
+
+from collections import Counter
+from math import isnan
+from numbers import Real
+from typing import SupportsIndex
+
+from testbed.core.model import Cluster, Container, Function, Invoker, Queue
+from testbed.core.policy import Launch, Plan, Route
+
+
+class IllegalDecisionError(Exception):
+    """A policy decided something that the core refuses to do."""
+
+
+def check_route(route: object, function: Function, cluster: Cluster) -> Route:
+    if not (
+        isinstance(route, Route)
+        and isinstance(route.invoker, Invoker)
+        and isinstance(route.reason, str)
+    ):
+        raise _misshapen("route", "Route(invoker, reason)", route)
+    if route.invoker not in cluster.eligible(function):
+        raise IllegalDecisionError(
+            f"{function.spec.name} cannot be routed to {route.invoker.spec.name}, "
+            "which is not in cluster.eligible(function)"
+        )
+    return route
+
+
+def check_scale(count: object) -> int:
+    if type(count) is not int:  # the usual case is spared the slow test for a protocol
+        if not isinstance(count, SupportsIndex):
+            raise _misshapen("scale", "a whole number", count)
+        count = int(count)
+    if count < 0:
+        raise IllegalDecisionError(f"scale asked for {count} containers")
+    return count
+
+
+def check_seconds(seconds: object, part: str) -> float:
+    if not isinstance(seconds, (float, Real)) or isnan(number := float(seconds)) or number < 0:
+        raise _misshapen(part, "seconds, from zero up", seconds)
+    return number
+
+
+def check_plan(plan: object, cluster: Cluster) -> Plan:
+    if not isinstance(plan, (list, tuple)) or not all(map(_is_launch, plan)):
+        raise _misshapen("place", "a list of Launch(queue, invoker, victims, reason)", plan)
+    if not plan:
+        return plan
+    claimed: set[Container] = set()
+    memory_needed: Counter[Invoker] = Counter()
+    launches: Counter[Queue] = Counter()
+    for launch in plan:
+        queue, invoker = launch.queue, launch.invoker
+        if invoker not in cluster.eligible(queue.function) or queue.invoker not in (None, invoker):
+            raise _refused(launch, "its queue may not use that invoker")
+        launches[queue] += 1
+        if launches[queue] > queue.missing:
+            raise _refused(launch, "its queue has all the containers it asked for")
+        for victim in launch.victims:
+            if victim in claimed or not (victim in invoker.available or victim in invoker.leaving):
+                raise _refused(launch, f"{victim.id} cannot be evicted")
+            claimed.add(victim)
+        memory_needed[invoker] += launch.memory_beyond_victims()
+        if memory_needed[invoker] > invoker.free:
+            raise _refused(launch, "there is not enough memory")
+    return plan
+
+
+def _is_launch(launch: object) -> bool:
+    return (
+        isinstance(launch, Launch)
+        and isinstance(launch.queue, Queue)
+        and isinstance(launch.invoker, Invoker)
+        and isinstance(launch.victims, (list, tuple))
+        and isinstance(launch.reason, str)
+    )
+
+
+def _refused(launch: Launch, why: str) -> IllegalDecisionError:
+    function, invoker = launch.queue.function.spec.name, launch.invoker.spec.name
+    return IllegalDecisionError(f"{function} cannot be launched on {invoker}: {why}")
+
+
+def _misshapen(part: str, shape: str, answer: object) -> IllegalDecisionError:
+    return IllegalDecisionError(f"{part} must return {shape}, not {answer!r:.200}")

@@ -1,0 +1,105 @@
+"""Where policies come from: this package, a user's file, or another package's entry point."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from testbed.core.blame import describe_fault
+from testbed.core.policy import Policy
+from testbed.errors import BadInputError, unknown
+from testbed.files import read_bytes
+from testbed.policies.cas import cas
+from testbed.policies.ch_p2c import ch_p2c
+from testbed.policies.guard import guarded, within
+from testbed.quantities import Size
+
+ENTRY_POINTS = "testbed.policies"
+FACTORY_IN_FILE = "policy"
+MAX_FILE_SIZE = Size.parse("1Mi")
+LOADING_LIMIT_S = 30.0
+
+T = TypeVar("T")
+Factory = Callable[..., Policy]
+
+# A factory's docstring and keyword arguments are what `testbed policies` shows.
+BUILT_IN: dict[str, Factory] = {"cas": cas, "ch-p2c": ch_p2c}
+
+
+@dataclass(frozen=True)
+class Source:
+    factory: Factory
+    code: bytes  # of the file that defines it
+
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        signature = self._try(lambda: inspect.signature(self.factory, eval_str=True))
+        return {
+            name: each
+            for name, each in signature.parameters.items()
+            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        }
+
+    def make(self, arguments: dict[str, Any]) -> Policy:
+        def make_guarded() -> Policy:
+            policy = self.factory(**arguments)
+            if not isinstance(policy, Policy):
+                raise TypeError(f"it must return a Policy, not {policy!r:.100}")
+            return guarded(policy)
+
+        return self.factory(**arguments) if self._is_built_in else self._try(make_guarded)
+
+    @property
+    def _is_built_in(self) -> bool:
+        return self.factory in BUILT_IN.values()
+
+    def _try(self, work: Callable[[], T]) -> T:
+        return work() if self._is_built_in else _users_code(work, self.factory)
+
+
+def is_file(name: str) -> bool:
+    return name.endswith(".py")
+
+
+def policy_names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+
+
+def find_source(name: str) -> Source:
+    if is_file(name):
+        return _from_file(Path(name).expanduser())
+    if name in BUILT_IN:
+        return _from_factory(BUILT_IN[name])
+    for entry_point in entry_points(group=ENTRY_POINTS, name=name):
+        return _users_code(lambda it=entry_point: _from_factory(it.load()))  # type: ignore[misc]
+    raise BadInputError(unknown("policy", name, policy_names()))
+
+
+def _from_factory(factory: Factory) -> Source:
+    return Source(factory, Path(inspect.getfile(factory)).read_bytes())
+
+
+def _from_file(path: Path) -> Source:
+    """Runs the file afresh, so that no run sees the state of another."""
+    code = read_bytes(path, MAX_FILE_SIZE)
+    module = sys.modules["_policy_file"] = ModuleType("_policy_file")  # dataclasses look it up
+    module.__file__ = str(path)
+    _users_code(lambda: exec(compile(code, path, "exec"), vars(module)))
+    factory = getattr(module, FACTORY_IN_FILE, None)
+    if not callable(factory):
+        raise BadInputError(f"{path} needs `def {FACTORY_IN_FILE}():`, which returns a Policy")
+    return Source(factory, code)
+
+
+def _users_code(work: Callable[[], T], factory: Factory | None = None) -> T:
+    try:
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            return within(LOADING_LIMIT_S, work)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise BadInputError(f"cannot load the policy: {describe_fault(error, factory)}") from None

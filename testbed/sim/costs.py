@@ -1,0 +1,49 @@
+"""What the simulated engine's work costs. docs/simulator.md explains the model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from testbed.home import Home
+from testbed.load.yaml_file import YamlFile
+
+BUILT_IN = Path(__file__).with_name("built_in_costs.json")
+
+Milliseconds = Annotated[float, Meta(ge=0, le=600_000)]
+
+
+class Operation(Struct, frozen=True):
+    ms: Milliseconds  # its mean time, with the engine to itself
+    cores: Annotated[float, Meta(ge=0, le=4096)]  # how many it keeps busy meanwhile
+    spread: Annotated[float, Meta(ge=0, le=3)] = 0.0  # the deviation of its time's logarithm
+
+
+class Costs(Struct, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    origin: str = "costs from a file"
+    cores: Annotated[int, Meta(ge=1, le=4096)]
+    launch: Operation
+    removal: Operation
+    pause: Operation
+    resume: Operation
+    init_ms: Milliseconds  # loading a function, beyond its own initialisation
+    call_ms: Milliseconds  # a call's way to its container and back
+    client_ms: Milliseconds  # a request's way to the scheduler and back
+
+    def is_same_model(self, other: "Costs") -> bool:
+        return replace(other, origin=self.origin) == self
+
+    def __str__(self) -> str:
+        times = f"launch {self.launch.ms:,.0f} ms, removal {self.removal.ms:,.0f} ms"
+        return f"{self.origin}: {self.cores} cores, {times}."
+
+
+def find_costs(chosen: Path | None) -> Costs:
+    calibrated = Home.default().costs
+    return read_costs(chosen or (calibrated if calibrated.exists() else BUILT_IN))
+
+
+def read_costs(path: Path) -> Costs:
+    return YamlFile(path).convert(Costs)  # JSON is YAML, and this names the line of a mistake

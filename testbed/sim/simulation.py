@@ -1,0 +1,106 @@
+"""Drives the core with a workload's arrivals, as the scheduler does with real ones."""
+
+from collections import deque
+from collections.abc import Iterable
+from math import inf
+from random import Random
+
+from msgspec import Struct
+
+from testbed.core import commands, events
+from testbed.core.adviser import Fault
+from testbed.core.machine import Core
+from testbed.core.policy import Policy
+from testbed.core.records import Record, RequestRecord
+from testbed.core.specs import InvokerSpec
+from testbed.load.exchange import Arrival
+from testbed.load.workload import Workload
+from testbed.sim.agenda import Agenda
+from testbed.sim.costs import Costs
+from testbed.sim.functions import FunctionTimes
+from testbed.sim.invokers import Invokers
+
+LAUNCH_PATIENCE_S = 30.0  # as long as a live run waits for launches after its last reply
+
+
+class Call(Struct, gc=False):
+    arrival: Arrival
+    answer: RequestRecord | None = None
+
+
+class Simulation:
+    def __init__(self, workload: Workload, policy: Policy, seed: int, costs: Costs) -> None:
+        cluster = workload.file.cluster
+        self._records: list[Record] = []
+        self._core = Core(policy, cluster.limits(), seed, self._records.append)
+        self._times = FunctionTimes(workload)
+        self._agenda = Agenda()
+        # Other costs are another machine, with luck of its own.
+        random = Random(f"{seed}/{costs.launch.ms}")
+        self._invokers = Invokers(costs, self._times.init_s, self._agenda, random, self._handle)
+        self._client_s = costs.client_ms / 1e3
+        self._timer_at = inf
+        self._sent = 0
+        self._untaken: deque[Call] = deque()
+        self._unanswered: dict[str, Call] = {}
+
+        launch_limit = cluster.launch_limit or costs.cores
+        for each in cluster.each_invoker():
+            spec = InvokerSpec(each.name, int(each.memory), "sim", launch_limit)
+            self._handle(events.InvokerJoined(spec))
+        for package in workload.packages.values():
+            self._handle(events.FunctionDeployed(package.spec()))
+
+    @property
+    def fault(self) -> Fault | None:
+        return self._core.fault
+
+    def send(self, arrivals: Iterable[Arrival]) -> None:
+        """Play up to the last of these."""
+        for arrival in arrivals:
+            self._agenda.advance_to(arrival.at_s)
+            self._sent += 1
+            request = f"r{self._sent}"
+            call = self._unanswered[request] = Call(arrival)
+            self._untaken.append(call)
+            self._handle(events.RequestArrived(request, arrival.function))
+
+    def finish(self) -> None:
+        """Play until the last reply, and the launches that outlast it."""
+        agenda, containers = self._agenda, self._core.cluster.containers
+        while self._unanswered:  # each has a deadline
+            agenda.advance_to(agenda.next_at)
+        deadline = agenda.now + LAUNCH_PATIENCE_S
+        while agenda.next_at < deadline and any(it.engine_id is None for it in containers.values()):
+            agenda.advance_to(agenda.next_at)
+
+    def take_records(self) -> list[Record]:
+        records = self._records.copy()
+        self._records.clear()
+        return records
+
+    def take_replies(self) -> list[tuple[Arrival, RequestRecord, float]]:
+        """With their latencies, in order of arrival, up to the first that is still awaited."""
+        replies, untaken = [], self._untaken
+        while untaken and (answer := untaken[0].answer) is not None:
+            latency_s = answer.at - answer.arrived_at + self._client_s
+            replies.append((untaken.popleft().arrival, answer, latency_s))
+        return replies
+
+    def _handle(self, event: events.Event) -> None:
+        for command in self._core.handle(event, self._agenda.now):
+            if type(command) is commands.Run:
+                arrival = self._unanswered[command.request].arrival
+                self._invokers.run(command.container, self._times.run_s(arrival))
+            elif type(command) is commands.Answer:
+                self._unanswered.pop(command.record.request).answer = command.record
+            elif type(command) is commands.SetTimer:
+                self._timer_at = max(command.at, self._agenda.now)
+                self._agenda.add(self._timer_at, self._fire_timer, self._timer_at)
+            elif isinstance(command, commands.ContainerCommand):
+                self._invokers.operate(command)
+
+    def _fire_timer(self, set_for: float) -> None:
+        if set_for == self._timer_at:  # otherwise it has been replaced
+            self._timer_at = inf
+            self._handle(events.TimerFired())

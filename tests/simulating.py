@@ -1,0 +1,28 @@
+"""Simulated runs on costs that make the right answers easy to work out."""
+
+from tempfile import mkdtemp
+
+from testbed.experiment.plan import plan_run
+from testbed.experiment.simulated import simulate
+from testbed.load.workload import read_workload
+from testbed.sim.costs import Costs, Operation
+from tests.driver import rows_of
+
+PLAIN_COSTS = Costs(
+    origin="the tests' costs",
+    cores=2,
+    launch=Operation(200, cores=1),
+    removal=Operation(50, cores=1),
+    pause=Operation(30, cores=1),
+    resume=Operation(20, cores=1),
+    init_ms=5,
+    call_ms=1,
+    client_ms=2,
+)
+
+
+def simulated(tmp_path, workload, policy="cas", seed=1, costs=PLAIN_COSTS, settings=()):
+    """The summary, and the rows of requests.csv."""
+    folder = tmp_path / mkdtemp(dir=tmp_path)
+    summary = simulate(plan_run(read_workload(workload, settings), policy, seed), folder, costs)
+    return summary, rows_of(folder)
