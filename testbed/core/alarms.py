@@ -21,16 +21,14 @@ class Alarms(Generic[Key]):
         self._in_heap_at: dict[Key, float] = {}
         self._heap: list[tuple[float, int, Key]] = []
         self._tie_breaker = count()
-
-    @property
-    def next_at(self) -> float:
-        return self._heap[0][0] if self._heap else inf
+        self.next_at = inf
 
     def set(self, key: Key, at: float) -> None:
         self._deadlines[key] = at
         if at < self._in_heap_at.get(key, inf):
             self._in_heap_at[key] = at
             heappush(self._heap, (at, next(self._tie_breaker), key))
+            self.next_at = self._heap[0][0]
 
     def clear(self, key: Key) -> None:
         self._deadlines.pop(key, None)
@@ -38,6 +36,7 @@ class Alarms(Generic[Key]):
     def due(self, now: float) -> Iterator[Key]:
         while self.next_at <= now:
             at, _, key = heappop(self._heap)
+            self.next_at = self._heap[0][0] if self._heap else inf
             if self._in_heap_at.get(key) != at:
                 continue
             del self._in_heap_at[key]

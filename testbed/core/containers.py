@@ -5,8 +5,8 @@ from itertools import count
 from testbed.core.adviser import Adviser
 from testbed.core.commands import Create, Pause, Remove, Resume
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import TRANSITIONS, Phase
-from testbed.core.model import Cluster, Container, Engine, Invoker
+from testbed.core.lifecycle import BUSY, IDLE, PAUSED, TRANSITIONS, Phase
+from testbed.core.model import Cluster, Container, Engine, Function, Invoker
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Launch
 from testbed.core.records import ContainerRecord, StartRecord
@@ -38,7 +38,7 @@ class Containers:
         for index in (queue.containers, queue.coming, function.containers, function.coming):
             index[container] = None
         self._reserve(invoker, container.reserved)
-        self._record(container, launch.reason)
+        self._move(container, Phase.QUEUED, launch.reason)
         for victim in launch.victims:
             victim.heir = container
             if victim.phase is Phase.REMOVING:
@@ -47,6 +47,7 @@ class Containers:
                 self.remove(victim, ColdReason.EVICTED)
         self._join_backlog_if_clear(container)
         self._effects.changed_queues[queue] = None
+        self._recount_if_failing(function)
         return container
 
     def start_launches(self, engine: Engine) -> None:
@@ -76,22 +77,22 @@ class Containers:
         self.release(container)
 
     def release(self, container: Container) -> None:
-        self._move(container, Phase.IDLE)
+        now, effects = self._cluster.now, self._effects
+        self._move(container, IDLE)
         container.queue.available[container] = None
         container.function.available[container] = None
         container.invoker.available[container] = None
-        container.last_used_at = self._cluster.now
-        keep_for_s = self._adviser.keep_for_s(container)
-        container.expires_at = self._cluster.now + keep_for_s
-        self._allow(container, min(keep_for_s, self._limits.pause_after_s))
-        self._effects.changed_queues[container.queue] = None
-        self._effects.roomier_invokers[container.invoker] = None
+        container.last_used_at = now
+        container.expires_at = now + self._adviser.keep_for_s(container)
+        effects.alarms.set(container, min(container.expires_at, now + self._limits.pause_after_s))
+        effects.changed_queues[container.queue] = None
+        effects.roomier_invokers[container.invoker] = None
 
     def occupy(self, container: Container) -> None:
-        if container.phase is Phase.PAUSED:
-            self._move(container, Phase.IDLE, "resumed")
+        if container.phase is PAUSED:
+            self._move(container, IDLE, "resumed")
             self._effects.commands.append(Resume(container.invoker.spec.name, container.id))
-        self._move(container, Phase.BUSY)
+        self._move(container, BUSY)
         self._withdraw(container)
         container.calls += 1
         self._allow(container, container.function.spec.timeout_s)
@@ -140,16 +141,13 @@ class Containers:
         if phase not in TRANSITIONS[container.phase]:
             raise AssertionError(f"{container.id} cannot go from {container.phase} to {phase}")
         container.phase = phase
-        self._record(container, reason)
-
-    def _record(self, container: Container, reason: str) -> None:
         self._effects.record(
             ContainerRecord(
                 self._cluster.now,
                 container.id,
                 container.function.spec.name,
                 container.invoker.spec.name,
-                container.phase,
+                phase,
                 self._cluster.reserved,
                 reason,
                 container.heir.id if container.heir else None,
@@ -191,5 +189,8 @@ class Containers:
         for index in (queue.containers, queue.coming, function.containers, function.coming):
             index.pop(container, None)
         self._effects.alarms.clear(container)
-        if function.failing:  # its other queues may have been waiting for their turn to launch
+        self._recount_if_failing(function)
+
+    def _recount_if_failing(self, function: Function) -> None:
+        if function.failing:  # its queues take turns to launch
             self._effects.changed_queues.update(dict.fromkeys(function.queues.values()))

@@ -32,12 +32,13 @@ def _check_indexes(owner: Function | Queue, own: list[Container]) -> None:
 def _check_queue(queue: Queue, cluster: Cluster) -> None:
     assert queue.taken == sum(container.request is not None for container in queue.containers)
     if queue.can_serve:
-        line = queue.invoker.wanting if queue.invoker else {}
+        line = queue.invoker.line if queue.invoker else {}
         is_behind = any(it.missing > 0 and it.short_since <= queue.short_since for it in line)
         assert is_behind, "a request waits beside an available container, and behind nobody"
     arrivals = [request.arrived_at for request in queue.waiting]
     assert arrivals == sorted(arrivals)
-    assert (queue in (queue.invoker or cluster).wanting) == queue.is_wanting
+    since = queue.short_since if queue.is_in_need else None
+    assert (queue.invoker or cluster).line.get(queue) == since
 
 
 def _check_container(container: Container, cluster: Cluster) -> None:

@@ -1,12 +1,13 @@
 """Which of a policy's answers the core accepts. Each check returns the answer to act on."""
 
 from collections import Counter
-from math import isnan
 from numbers import Real
 from typing import SupportsIndex
 
 from testbed.core.model import Cluster, Container, Function, Invoker, Queue
 from testbed.core.policy import Launch, Plan, Route
+
+NUMBERS = (float, Real)  # the first only spares the usual case a slow test
 
 
 class IllegalDecisionError(Exception):
@@ -39,9 +40,9 @@ def check_scale(count: object) -> int:
 
 
 def check_seconds(seconds: object, part: str) -> float:
-    if not isinstance(seconds, (float, Real)) or isnan(number := float(seconds)) or number < 0:
-        raise _misshapen(part, "seconds, from zero up", seconds)
-    return number
+    if isinstance(seconds, NUMBERS) and (number := float(seconds)) >= 0:  # which NaN is not
+        return number
+    raise _misshapen(part, "seconds, from zero up", seconds)
 
 
 def check_plan(plan: object, cluster: Cluster) -> Plan:

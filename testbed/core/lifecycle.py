@@ -15,7 +15,7 @@ class Phase(StrEnum):
 
 
 TRANSITIONS = {
-    Phase.QUEUED: {Phase.STARTING, Phase.GONE},
+    Phase.QUEUED: {Phase.QUEUED, Phase.STARTING, Phase.GONE},  # it is made, and then recorded
     Phase.STARTING: {Phase.INITIALISING, Phase.REMOVING},
     Phase.INITIALISING: {Phase.IDLE, Phase.REMOVING},
     Phase.IDLE: {Phase.BUSY, Phase.PAUSED, Phase.REMOVING},
@@ -24,6 +24,9 @@ TRANSITIONS = {
     Phase.REMOVING: {Phase.GONE},
     Phase.GONE: set(),
 }
+
+# Every call passes these, and on Python 3.11 reading a member off its enum is slow.
+IDLE, BUSY, PAUSED = Phase.IDLE, Phase.BUSY, Phase.PAUSED
 
 COMING = frozenset({Phase.QUEUED, Phase.STARTING, Phase.INITIALISING})
 AVAILABLE = frozenset({Phase.IDLE, Phase.PAUSED})

@@ -10,7 +10,7 @@ from testbed.core.adviser import Adviser, Fault
 from testbed.core.commands import Command, SetTimer
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import AVAILABLE, COMING, LIVE, Phase
+from testbed.core.lifecycle import AVAILABLE, BUSY, COMING, LIVE, Phase
 from testbed.core.model import Cluster, Container, Function, Queue, Request
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure
 from testbed.core.planner import Planner
@@ -84,7 +84,7 @@ class Core:
 
     def _request_finished(self, event: events.RequestFinished) -> None:
         container = self.cluster.containers.get(event.container)
-        if container is None or container.phase is not Phase.BUSY:
+        if container is None or container.phase is not BUSY:
             return
         assert container.request is not None
         self._requests.answer(container.request, event.run_s, event.failure)
@@ -102,7 +102,7 @@ class Core:
     def _give_work(self, container: Container) -> None:
         if container.request is not None:
             self._requests.run(container.request)
-        elif self._bind is not Binding.EARLY and container.queue.waiting:
+        elif container.queue.waiting and self._bind is not Binding.EARLY:
             self._requests.serve_oldest(container.queue)
 
     # Containers

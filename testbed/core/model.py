@@ -9,6 +9,8 @@ from math import inf
 from random import Random  # noqa: TID251 - the one generator, seeded below
 from typing import TypeAlias, TypeVar
 
+from msgspec import Struct
+
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
 from testbed.core.specs import FunctionSpec, InvokerSpec
@@ -62,12 +64,12 @@ class Queue:
         return missing
 
     @property
-    def is_wanting(self) -> bool:
-        return bool(self.waiting) or self.wanted > len(self.containers)
-
-    @property
     def can_serve(self) -> bool:
         return bool(self.waiting and self.available)
+
+    @property
+    def is_in_need(self) -> bool:
+        return self.can_serve or self.missing > 0
 
     @property
     def short_since(self) -> float:
@@ -92,7 +94,7 @@ class Invoker:
     containers: OrderedSet[Container] = field(default_factory=dict)  # all that hold memory
     available: OrderedSet[Container] = field(default_factory=dict)  # least recently used first
     leaving: OrderedSet[Container] = field(default_factory=dict)  # being removed, with no heir
-    wanting: OrderedSet[Queue] = field(default_factory=dict)  # among its own queues
+    line: dict[Queue, float] = field(default_factory=dict)  # its queues in need, and since when
 
     @property
     def free(self) -> int:
@@ -119,8 +121,7 @@ class Container:
     expires_at: float = inf
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Request:
+class Request(Struct, eq=False):  # a Struct is quicker to make, and there is one for each call
     id: str
     function: str
     arrived_at: float
@@ -145,7 +146,7 @@ class Cluster:
         self.engines: dict[str, Engine] = {}
         self.containers: dict[str, Container] = {}
         self.requests: dict[str, Request] = {}
-        self.wanting: OrderedSet[Queue] = {}  # among the cluster-wide queues
+        self.line: dict[Queue, float] = {}  # the cluster-wide queues in need, and since when
         self.reserved = 0
         self.queued = 0  # requests that do not run yet
 

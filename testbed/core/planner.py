@@ -2,7 +2,6 @@
 
 from itertools import takewhile
 from math import inf
-from operator import attrgetter
 
 from testbed.core.adviser import Adviser
 from testbed.core.containers import Containers
@@ -15,6 +14,8 @@ from testbed.core.requests import Requests
 
 # A `scale` that wants a container only while it has none would keep one event going for ever.
 MAX_LAUNCHES_UNDONE = 1000
+
+Contenders = OrderedSet[Invoker | Queue]  # invokers that have a line, and cluster-wide queues
 
 
 class Planner:
@@ -36,13 +37,10 @@ class Planner:
 
     def settle(self) -> None:
         """Serve and launch until nothing more can be done, then feed the engines."""
-        contenders: OrderedSet[Queue] = {}
-        self._launches, containers_before = 0, len(self._cluster.containers)
-        while self._gather(contenders) and self._advance(contenders):
-            kept = len(self._cluster.containers) - containers_before
-            if self._launches - kept > containers_before + MAX_LAUNCHES_UNDONE:
-                error = IllegalDecisionError("scale keeps cancelling the launches that it asks for")
-                self._adviser.blame(self._policy.scale, error)
+        contenders: Contenders = {}
+        self._gather(contenders)
+        if contenders:
+            self._help(contenders)
         engines = self._effects.changed_engines
         while engines:
             self._containers.start_launches(engines.popitem()[0])
@@ -63,26 +61,53 @@ class Planner:
             error = IllegalDecisionError(f"{never_served} place launches nothing on idle invokers")
             self._adviser.blame(self._policy.place, error)
 
-    def _gather(self, contenders: OrderedSet[Queue]) -> bool:
-        """Add the queues that may get something which they could not before."""
+    def _gather(self, contenders: Contenders) -> None:
+        """Add those that may get something which they could not before."""
         changed, roomier = self._effects.changed_queues, self._effects.roomier_invokers
         while changed:
             queue = changed.popitem()[0]
             self._rescale(queue)
-            if queue.invoker:  # it may have joined that invoker's line, or left the head of it
-                contenders.update(queue.invoker.wanting)
-            elif queue.is_wanting:
-                contenders[queue] = None
+            if queue.invoker is None:
+                if queue in self._cluster.line:
+                    contenders[queue] = None
+            elif queue.invoker.line:  # the queue may have joined it, or left the head of it
+                contenders[queue.invoker] = None
         if roomier:
-            contenders.update(self._cluster.wanting)
+            for queue in self._cluster.line:
+                contenders[queue] = None
             for invoker in roomier:
-                contenders.update(invoker.wanting)
+                if invoker.line:
+                    contenders[invoker] = None
             roomier.clear()
-        return bool(contenders)
 
-    def _advance(self, contenders: OrderedSet[Queue]) -> bool:
+    def _help(self, contenders: Contenders) -> None:
+        containers = self._cluster.containers
+        self._launches, containers_before = 0, len(containers)
+        while self._advance(self._heads_of_lines(contenders)):
+            self._gather(contenders)
+            # Each launch adds a container, and only cancelling takes one away at once.
+            if self._launches - len(containers) > containers_before + MAX_LAUNCHES_UNDONE:
+                error = IllegalDecisionError("scale keeps cancelling the launches that it asks for")
+                self._adviser.blame(self._policy.scale, error)
+
+    def _heads_of_lines(self, contenders: Contenders) -> list[Queue]:
+        """The queues whose turn it is, longest waiting first.
+
+        An invoker's queues form one line, first in, first out: otherwise small functions would
+        keep taking the memory that a large one waits for. A cluster-wide queue holds up no other.
+        """
+        heads: dict[Queue, float] = {}
+        for each in contenders:
+            if isinstance(each, Queue):
+                if each in self._cluster.line:
+                    heads[each] = self._cluster.line[each]
+            elif each.line:
+                head = min(each.line, key=each.line.__getitem__)
+                heads[head] = each.line[head]
+        return sorted(heads, key=heads.__getitem__)
+
+    def _advance(self, line: list[Queue]) -> bool:
         """Take one step for the queue that has waited longest and can be helped."""
-        line = _heads_of_lines(contenders)
         # An older request may evict the container that a newer one would have taken.
         batch = list(takewhile(lambda queue: not queue.can_serve, line))
         if batch and (plan := self._adviser.place(batch)):
@@ -99,11 +124,11 @@ class Planner:
         queue.wanted = self._adviser.scale(queue) if in_use else 0
         if queue.coming:
             self._cancel_surplus(queue)
-        wanting = (queue.invoker or self._cluster).wanting
-        if queue.is_wanting:
-            wanting[queue] = None
-        else:
-            wanting.pop(queue, None)
+        line = (queue.invoker or self._cluster).line
+        if (queue.waiting or queue.wanted > len(queue.containers)) and queue.is_in_need:
+            line[queue] = queue.short_since
+        elif line:
+            line.pop(queue, None)
         if self._policy.rescale_at is not None:
             self._effects.alarms.set(queue, self._adviser.rescale_at(queue) if in_use else inf)
 
@@ -120,16 +145,3 @@ class Planner:
             container = self._containers.queue_launch(launch)
             if self._policy.bind is not Binding.LATE and launch.queue.waiting:
                 self._requests.bind_oldest(container)
-
-
-def _heads_of_lines(contenders: OrderedSet[Queue]) -> list[Queue]:
-    """The queues whose turn it is, longest waiting first.
-
-    An invoker's queues form one line, first in, first out: otherwise small functions would keep
-    taking the memory that a large one waits for. A cluster-wide queue holds up no other.
-    """
-    heads: dict[Invoker | Queue, Queue] = {}
-    in_need = (queue for queue in contenders if queue.can_serve or queue.missing > 0)
-    for queue in sorted(in_need, key=attrgetter("short_since")):
-        heads.setdefault(queue.invoker or queue, queue)
-    return list(heads.values())

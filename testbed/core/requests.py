@@ -7,11 +7,13 @@ from testbed.core.adviser import Adviser
 from testbed.core.commands import Answer, Run
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import Phase
+from testbed.core.lifecycle import PAUSED
 from testbed.core.model import Cluster, Container, Function, Queue, Request
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
+
+WAITED_FOR_LAUNCH = {Start.COLD, None}  # None if it failed meanwhile
 
 
 class Requests:
@@ -130,7 +132,10 @@ class Requests:
 
     def _enqueue(self, request: Request, queue: Queue) -> None:
         request.queue = queue
-        insort(queue.waiting, request, key=attrgetter("arrived_at"))
+        if queue.waiting and request.arrived_at < queue.waiting[-1].arrived_at:
+            insort(queue.waiting, request, key=attrgetter("arrived_at"))
+        else:
+            queue.waiting.append(request)
         if queue.invoker:
             queue.invoker.load += 1
         self._effects.changed_queues[queue] = None
@@ -156,7 +161,7 @@ def _why_nothing_is_warm(function: Function) -> ColdReason:
 
 
 def _kind_of_start(request: Request, container: Container) -> Start:
-    if container.phase is Phase.PAUSED:
+    if container.phase is PAUSED:
         return Start.RESUMED
     if container.calls == 0 and request.arrived_at < container.ready_at:
         return Start.COLD
@@ -166,24 +171,22 @@ def _kind_of_start(request: Request, container: Container) -> Start:
 def _record_of(
     request: Request, now: float, run_s: float, failure: Failure | None
 ) -> RequestRecord:
-    arrived_at, container = request.arrived_at, request.container
+    arrived_at, container, start = request.arrived_at, request.container, request.start
     record = RequestRecord(
         now, request.id, request.function, arrived_at, failure, request.route_reason
     )
-    waited_until = request.ran_at if request.start else now
+    waited_until = request.ran_at if start else now
     record.queue_s = waited_until - arrived_at
     if container is None:
         return record
     record.invoker, record.container = container.invoker.spec.name, container.id
-    record.start, record.run_s = request.start, run_s
-    if request.start in (Start.COLD, None):
+    record.start, record.run_s = start, run_s
+    if start in WAITED_FOR_LAUNCH:
         # Only the part of each stage that the request was there to wait for.
-        launched_at, started_at, ready_at = (
-            min(max(at, arrived_at), waited_until)
-            for at in (container.launched_at, container.started_at, container.ready_at)
-        )
+        launched_at = min(max(container.launched_at, arrived_at), waited_until)
+        started_at = min(max(container.started_at, arrived_at), waited_until)
+        ready_at = min(max(container.ready_at, arrived_at), waited_until)
         record.launch_s, record.init_s = started_at - launched_at, ready_at - started_at
         record.queue_s -= ready_at - launched_at
-    if request.start is Start.COLD:
-        record.cold_reason = request.cold_reason
+        record.cold_reason = request.cold_reason if start else None
     return record

@@ -1,9 +1,7 @@
 """Run folders on disk."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -19,6 +17,7 @@ DEFAULT_PARENT = Path("testbed-runs")
 RUN_FILE, COMPARISON_FILE, CHECK_FILE = "run.json", "compare.json", "check.json"
 ROWS_FILE, RECORDS_FILE = "requests.csv", "records.jsonl"
 CSV_HEADER = f"{','.join(Row.__struct_fields__)}\n".encode()
+SPELLINGS = [(b"[null", b"["), (b",null", b","), (b"false]", b"False"), (b"true]", b"True")]
 
 
 def choose_folder(out: Path | None, label: str) -> Path:
@@ -57,8 +56,13 @@ def as_json_lines(records: list[Record]) -> bytes:
     return msgspec.json.Encoder().encode_lines(records)
 
 
-def as_csv(rows: Iterable[Row]) -> bytes:
-    """The lines of requests.csv that follow `CSV_HEADER`."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(msgspec.structs.astuple, rows))
-    return text.getvalue().encode()
+def as_csv(rows: list[Row]) -> bytes:
+    """The lines of requests.csv that follow `CSV_HEADER`.
+
+    The csv module would take a tenth of a simulation's time. No field can need quoting, since all
+    are numbers and checked names, so a row is its JSON array without the punctuation.
+    """
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    for json, csv in SPELLINGS:
+        lines = lines.replace(json, csv)
+    return lines.translate(None, b'[]"')

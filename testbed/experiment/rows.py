@@ -12,7 +12,7 @@ OK = "ok"
 CUT_SHORT = "cut_short"  # not sent, or not yet answered, when the run ended
 
 
-class Row(Struct, gc=False):
+class Row(Struct, array_like=True, gc=False):
     """Its fields are the columns of requests.csv."""
 
     id: str | None
@@ -36,7 +36,7 @@ class Row(Struct, gc=False):
 def row_for(arrival: Arrival, warmup_s: float) -> Row:
     """The row of a request that has no outcome yet."""
     at_s = arrival.at_s
-    return Row(None, arrival.function, round(at_s, 6), CUT_SHORT, warmup=at_s < warmup_s)
+    return Row(None, arrival.function, _rounded(at_s), CUT_SHORT, warmup=at_s < warmup_s)
 
 
 def answered_row(
@@ -45,19 +45,19 @@ def answered_row(
     return Row(
         record.request,
         arrival.function,
-        round(arrival.at_s, 6),
+        _rounded(arrival.at_s),
         record.failure.kind if record.failure else OK,
         record.start,
         record.cold_reason,
         record.invoker,
         record.container,
-        _ms(record.queue_s),
-        _ms(record.launch_s),
-        _ms(record.init_s),
+        record.queue_s and _ms(record.queue_s),
+        record.launch_s and _ms(record.launch_s),
+        record.init_s and _ms(record.init_s),
         _ms(record.run_s),
         _ms(latency_s - record.run_s),
         _ms(latency_s),
-        _ms(lag_s),
+        lag_s and _ms(lag_s),
         arrival.at_s < warmup_s,
     )
 
@@ -100,5 +100,12 @@ def answers_to(rows: Iterable[Row], records: Iterable[Record]) -> list[RequestRe
     return [each for each in records if isinstance(each, RequestRecord) and each.request in ids]
 
 
+# Both go to the microsecond. `round` would take several times as long.
+
+
+def _rounded(seconds: float) -> float:
+    return (seconds * 1e6 + 0.5) // 1.0 / 1e6
+
+
 def _ms(seconds: float) -> float:
-    return round(seconds * 1e6) / 1e3  # several times faster than rounding to three places
+    return (seconds * 1e6 + 0.5) // 1.0 / 1e3

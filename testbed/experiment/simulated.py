@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice, takewhile
 from pathlib import Path
 from traceback import print_exception
 from typing import BinaryIO
 
 from testbed.api import EngineInfo
+from testbed.core.records import Record
 from testbed.errors import UnavailableError
 from testbed.experiment import folder as files
 from testbed.experiment.plan import Run
@@ -24,7 +25,7 @@ from testbed.load.schedule import draw_arrivals
 from testbed.load.snapshot import snapshot
 from testbed.policies.catalog import choose_policy
 from testbed.sim.costs import Costs
-from testbed.sim.simulation import Simulation
+from testbed.sim.simulation import Reply, Simulation
 
 BATCH = 1000  # arrivals between writes
 
@@ -60,7 +61,7 @@ class SimRunner:
 
 def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = None) -> Summary:
     progress = progress or Unwatched()
-    workload, policy, tally = run.workload, choose_policy(run.policy), Tally()
+    workload, policy = run.workload, choose_policy(run.policy)
     provenance = provenance_of(run, policy, _engine_of(costs), run.seed, costs=costs)
     log = folder / "logs" / "scheduler.log"
     files.save_files(
@@ -81,53 +82,52 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
         redirect_stdout(printed),
     ):
         simulation = Simulation(workload, policy.make(), run.seed, costs)
-        output = _Output(simulation, float(workload.file.warmup), tally, rows, records)
+        output = _Output(rows, records, float(workload.file.warmup), costs.client_ms / 1e3)
         arrivals = draw_arrivals(workload, run.seed)
         while simulation.fault is None and (batch := list(islice(arrivals, BATCH))):
             simulation.send(batch)
-            progress.reached(output.write_answered())
+            output.write(*simulation.take_news())
+            progress.reached(output.rows_written)
         simulation.finish()
-        output.write_answered()
+        output.write(*simulation.take_news())
         while batch := list(islice(arrivals, BATCH)):
             output.write_unsent(batch)
         if simulation.fault:
             print_exception(simulation.fault.error, file=printed)
     problems = [simulation.fault.message] if simulation.fault else []
-    summary = summarise(run, tally, problems, provenance)
+    summary = summarise(run, output.tally, problems, provenance)
     files.save_files(folder, {files.RUN_FILE: files.as_json(summary)})
     return summary
 
 
-@dataclass
 class _Output:
-    simulation: Simulation
-    warmup_s: float
-    tally: Tally
-    rows: BinaryIO
-    records: BinaryIO
-    answered: int = 0
+    def __init__(self, rows: BinaryIO, records: BinaryIO, warmup_s: float, client_s: float) -> None:
+        self.tally = Tally()
+        self.rows_written = 0
+        self._rows, self._records = rows, records
+        self._warmup_s, self._client_s = warmup_s, client_s
+        self._early: dict[int, bytes] = {}  # lines that wait for those of earlier requests
+        rows.write(files.CSV_HEADER)
 
-    def __post_init__(self) -> None:
-        self.rows.write(files.CSV_HEADER)
-
-    def write_answered(self) -> int:
-        """Returns how many requests have been answered in all."""
-        records, replies = self.simulation.take_records(), self.simulation.take_replies()
+    def write(self, records: list[Record], replies: list[Reply]) -> None:
+        warmup_s, client_s, early = self._warmup_s, self._client_s, self._early
         rows = [
-            answered_row(arrival, self.warmup_s, record, latency_s, 0.0)
-            for arrival, record, latency_s in replies
+            answered_row(arrival, warmup_s, answer, answer.at - answer.arrived_at + client_s, 0.0)
+            for _, arrival, answer in replies
         ]
-        self.tally.add_rows(rows, [record for _, record, _ in replies])
+        self.tally.add_rows(rows, [answer for _, _, answer in replies])
         self.tally.add_records(records)
-        self.rows.write(files.as_csv(rows))
-        self.records.write(files.as_json_lines(records))
-        self.answered += len(rows)
-        return self.answered
+        self._records.write(files.as_json_lines(records))
+        positions = [position for position, _, _ in replies]
+        early.update(zip(positions, files.as_csv(rows).splitlines(keepends=True), strict=True))
+        in_turn = list(takewhile(early.__contains__, count(self.rows_written)))
+        self._rows.writelines(map(early.pop, in_turn))
+        self.rows_written += len(in_turn)
 
     def write_unsent(self, arrivals: list[Arrival]) -> None:
-        rows = [row_for(arrival, self.warmup_s) for arrival in arrivals]
+        rows = [row_for(arrival, self._warmup_s) for arrival in arrivals]
         self.tally.add_rows(rows, [])
-        self.rows.write(files.as_csv(rows))
+        self._rows.write(files.as_csv(rows))
 
 
 def _engine_of(costs: Costs) -> EngineInfo:

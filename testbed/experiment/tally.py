@@ -31,10 +31,10 @@ class Tally:
         self._reserved_from, self._reserved = array("d", [-inf]), array("q", [reserved_before])
 
     def add_rows(self, rows: Sequence[Row], answers: Sequence[RequestRecord]) -> None:
-        """Rows come in the schedule's order. `answers` are the scheduler's records of them."""
+        """`answers` are the scheduler's records of them."""
         if not rows:
             return
-        self.last_arrival_s = rows[-1].intended_s
+        self.last_arrival_s = max(self.last_arrival_s, *[row.intended_s for row in rows])
         self.functions_called.update([row.function for row in rows])
         self.failure_examples |= {
             it.failure.kind: it.failure.message for it in answers if it.failure

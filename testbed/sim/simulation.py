@@ -1,11 +1,8 @@
 """Drives the core with a workload's arrivals, as the scheduler does with real ones."""
 
-from collections import deque
 from collections.abc import Iterable
 from math import inf
 from random import Random
-
-from msgspec import Struct
 
 from testbed.core import commands, events
 from testbed.core.adviser import Fault
@@ -22,10 +19,7 @@ from testbed.sim.invokers import Invokers
 
 LAUNCH_PATIENCE_S = 30.0  # as long as a live run waits for launches after its last reply
 
-
-class Call(Struct, gc=False):
-    arrival: Arrival
-    answer: RequestRecord | None = None
+Reply = tuple[int, Arrival, RequestRecord]  # the number is its position in the schedule
 
 
 class Simulation:
@@ -38,11 +32,10 @@ class Simulation:
         # Other costs are another machine, with luck of its own.
         random = Random(f"{seed}/{costs.launch.ms}")
         self._invokers = Invokers(costs, self._times.init_s, self._agenda, random, self._handle)
-        self._client_s = costs.client_ms / 1e3
         self._timer_at = inf
         self._sent = 0
-        self._untaken: deque[Call] = deque()
-        self._unanswered: dict[str, Call] = {}
+        self._unanswered: dict[str, tuple[int, Arrival]] = {}
+        self._replies: list[Reply] = []
 
         launch_limit = cluster.launch_limit or costs.cores
         for each in cluster.each_invoker():
@@ -59,10 +52,9 @@ class Simulation:
         """Play up to the last of these."""
         for arrival in arrivals:
             self._agenda.advance_to(arrival.at_s)
+            request = f"r{self._sent + 1}"
+            self._unanswered[request] = self._sent, arrival
             self._sent += 1
-            request = f"r{self._sent}"
-            call = self._unanswered[request] = Call(arrival)
-            self._untaken.append(call)
             self._handle(events.RequestArrived(request, arrival.function))
 
     def finish(self) -> None:
@@ -74,26 +66,21 @@ class Simulation:
         while agenda.next_at < deadline and any(it.engine_id is None for it in containers.values()):
             agenda.advance_to(agenda.next_at)
 
-    def take_records(self) -> list[Record]:
-        records = self._records.copy()
+    def take_news(self) -> tuple[list[Record], list[Reply]]:
+        """What has happened since this was last asked."""
+        news = self._records.copy(), self._replies
         self._records.clear()
-        return records
-
-    def take_replies(self) -> list[tuple[Arrival, RequestRecord, float]]:
-        """With their latencies, in order of arrival, up to the first that is still awaited."""
-        replies, untaken = [], self._untaken
-        while untaken and (answer := untaken[0].answer) is not None:
-            latency_s = answer.at - answer.arrived_at + self._client_s
-            replies.append((untaken.popleft().arrival, answer, latency_s))
-        return replies
+        self._replies = []
+        return news
 
     def _handle(self, event: events.Event) -> None:
         for command in self._core.handle(event, self._agenda.now):
             if type(command) is commands.Run:
-                arrival = self._unanswered[command.request].arrival
+                _, arrival = self._unanswered[command.request]
                 self._invokers.run(command.container, self._times.run_s(arrival))
             elif type(command) is commands.Answer:
-                self._unanswered.pop(command.record.request).answer = command.record
+                position, arrival = self._unanswered.pop(command.record.request)
+                self._replies.append((position, arrival, command.record))
             elif type(command) is commands.SetTimer:
                 self._timer_at = max(command.at, self._agenda.now)
                 self._agenda.add(self._timer_at, self._fire_timer, self._timer_at)

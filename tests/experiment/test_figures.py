@@ -1,10 +1,15 @@
+import csv
+import io
+
 import pytest
+from msgspec.structs import astuple
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.core.records import ContainerRecord, RequestRecord, StartRecord
 from testbed.experiment.figures import Spread
-from testbed.experiment.rows import answers_to, join_rows
+from testbed.experiment.folder import as_csv
+from testbed.experiment.rows import Row, answers_to, join_rows
 from testbed.experiment.summary import lag_problems
 from testbed.experiment.tally import Tally
 from testbed.load.exchange import Arrival, Sample
@@ -92,3 +97,10 @@ def test_percentiles_are_nearest_rank():
 @pytest.mark.parametrize(("p99", "most", "problems"), [(100, 1000, 0), (101, 101, 1), (1, 1001, 1)])
 def test_a_generator_that_fell_behind_is_a_problem(p99, most, problems):
     assert len(lag_problems(Spread(p99=p99, max=most))) == problems
+
+
+def test_rows_are_written_as_the_csv_module_would():
+    rows, _ = join_rows(SCHEDULE, SAMPLES[:2], RECORDS, warmup_s=1)
+    rows += [Row(None, name, 0.5, "ok", invoker=name) for name in ("null", "true", "a.false")]
+    csv.writer(expected := io.StringIO(), lineterminator="\n").writerows(map(astuple, rows))
+    assert as_csv(rows).decode() == expected.getvalue()
