@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
+CHECK := $(BIN)/testbed check --baseline ch-p2c --candidate cas
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint check bench
 
 install: .venv/installed
 
@@ -21,6 +22,13 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The scheduler must keep its lead. Three live repeats may be too few to pass, but not to fail.
+check: .venv/installed
+	for workload in quick bursty overload mixed roomy steady; do \
+	  $(CHECK) $$workload --sim --repeats 30 --costs testbed/sim/built_in_costs.json || exit; \
+	done
+	$(CHECK) quick --repeats 2 --allow-inconclusive
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks

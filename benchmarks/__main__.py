@@ -1,13 +1,25 @@
 """python -m benchmarks [NAME ...]. Run nothing else meanwhile."""
 
 import sys
+from collections.abc import Callable, Iterator
+from functools import cache
 
-from benchmarks import cold, idle, startup, steady, warm
+from benchmarks import cold, fidelity, idle, sim_speed, startup, steady, verdicts, warm
+from benchmarks.finding import Finding
 from testbed.errors import BadInputError, UserFacingError, unknown
+from testbed.invoker.engines import EngineSetup
 from testbed.invoker.engines.docker import DockerEngine
 from testbed.report.terminal import make_console, make_table
 
-BENCHMARKS = {
+
+@cache
+def engine() -> EngineSetup:
+    setup = DockerEngine.prepare(print)
+    print(f"Docker {setup.info.version}, {setup.info.cores} cores")
+    return setup
+
+
+LIVE = {
     "startup": startup.measure,
     "cold": cold.measure,
     "warm": warm.measure,
@@ -15,20 +27,26 @@ BENCHMARKS = {
     "steady": steady.measure,
     "steady-never-full": steady.measure_never_full,
 }
+SIMULATED: dict[str, Callable[[], Iterator[Finding]]] = {
+    "fidelity": fidelity.measure_calibrated,
+    "fidelity-refitted": fidelity.measure_refitted,
+    "sim-speed": sim_speed.measure,
+    "sim-azure": sim_speed.measure_azure,
+    "verdicts": verdicts.measure,
+}
 
 
 def main(names: list[str]) -> None:
-    if strangers := [name for name in names if name not in BENCHMARKS]:
-        raise BadInputError(unknown("benchmark", strangers[0], BENCHMARKS))
-    engine = DockerEngine.prepare(print)
+    if strangers := [name for name in names if name not in LIVE and name not in SIMULATED]:
+        raise BadInputError(unknown("benchmark", strangers[0], [*LIVE, *SIMULATED]))
     table = make_table("", "Measured", "Floor", "Target", "")
-    for name in names or BENCHMARKS:
+    for name in names or [*LIVE, *SIMULATED]:
         print(f"Measuring {name}", file=sys.stderr)
-        for each in BENCHMARKS[name](engine):
+        for each in LIVE[name](engine()) if name in LIVE else SIMULATED[name]():
             verdict = {True: "met", False: "MISSED", None: ""}[each.met]
             table.add_row(each.what, each.measured, each.floor, each.target, verdict)
-    print(f"\nDocker {engine.info.version}, {engine.info.cores} cores\n")
-    make_console().print(table)
+        table.add_section()
+    make_console().print("", table)
 
 
 try:

@@ -74,6 +74,7 @@ class SchedulerStatus(Struct):
     queued: int
     running: int
     next_record: int
+    policy_digest: str = ""
     policy_fault: str | None = None
 
 

@@ -13,6 +13,7 @@ from testbed.load.expectations import Bound
 # In a ratio, a smaller value counts as this. Waits under 10 ms are mostly the machine's jitter,
 # and a count of zero has no logarithm.
 LEAST_MS, LEAST_OTHER = 10.0, 0.5
+FAILED = "requests.failed"
 
 Pairs = Sequence[tuple[float | None, float | None]]
 
@@ -69,6 +70,8 @@ def judge_figure(
     sample = Sample(changes, shares_baseline)
     finding.change = shown(sample.mean)
     if (interval := sample.interval()) is not None:
+        if figure == FAILED and not any(old for old, _ in known) and min(changes) > limit:
+            interval = min(changes), max(changes)  # however uneven, every run has what none had
         finding.low, finding.high = map(shown, interval)
         if finding.high <= tolerance.amount:
             finding.verdict = Verdict.PASS

@@ -76,12 +76,9 @@ def plan_check(
 
 
 def _names_a_folder(baseline: str) -> bool:
-    name = split_label(baseline)[0]
-    return (
-        not is_file(name)
-        and ("/" in name or Path(baseline).exists())
-        and name not in policy_names()
-    )
+    name, path = split_label(baseline)[0], Path(baseline)
+    is_meant_as_one = path.is_dir() or ("/" in name and not is_file(name))
+    return is_meant_as_one and name not in policy_names()
 
 
 def _seeds_of(saved: SavedBaseline, repeats: int | None, seed: int | None) -> list[int]:

@@ -24,12 +24,12 @@ class Tolerance:
     is_percent: bool  # of the baseline; otherwise it is in the figure's own unit
 
 
-# docs/check.md gives the noise that these are set against.
+# About as tight as five live repeats of a calm workload can show; see docs/results.md.
 DEFAULTS = {
     "requests.failed": Tolerance(0, is_percent=False),
-    "cold_starts": Tolerance(10, is_percent=True),
+    "cold_starts": Tolerance(20, is_percent=True),
     "wait_ms.p95": Tolerance(25, is_percent=True),
-    "wait_ms.p99": Tolerance(50, is_percent=True),
+    "wait_ms.p99": Tolerance(30, is_percent=True),
     "memory_gib_s": Tolerance(10, is_percent=True),
 }
 

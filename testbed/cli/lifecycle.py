@@ -1,6 +1,7 @@
 """up, status, down and doctor."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -44,12 +45,12 @@ def up(
     from testbed.home import Home
     from testbed.load.schema import WorkloadFile
     from testbed.load.workload import read_workload
-    from testbed.policies.catalog import make_policy
+    from testbed.policies.catalog import anchored, make_policy
 
     workload = read_workload(file) if file else None
     defaults = workload.file if workload else WorkloadFile()
     cluster = _resized(defaults.cluster, invokers, invoker_memory)
-    policy = policy or defaults.policy
+    policy = anchored(policy or defaults.policy, Path.cwd())
     make_policy(policy)
     setup = prepare_engine(engine, cluster)
     blueprint = Blueprint(cluster, policy, setup, port=port, dies_with_us=foreground)
@@ -127,10 +128,13 @@ def _resized(cluster: "ClusterEntry", invokers: int | None, memory: str | None) 
 
 
 def _is_built_from(status: "Status", blueprint: "Blueprint") -> bool:
+    from testbed.experiment.plan import policy_was_edited
+
     wanted = {each.name: each.memory for each in blueprint.cluster.each_invoker()}
     return (
         {name: each.memory for name, each in status.ready_invokers.items()} == wanted
         and (status.policy, status.engine) == (blueprint.policy, blueprint.engine.info.kind)
+        and not policy_was_edited(status)
         and status.scheduler.limits == blueprint.cluster.limits()
         and status.scheduler.launch_limit == blueprint.cluster.launch_limit
         and (not blueprint.port or status.url.endswith(f":{blueprint.port}"))

@@ -11,7 +11,7 @@ from testbed.core.legality import IllegalDecisionError
 
 def describe_fault(error: BaseException, part: Callable[..., object] | None = None) -> str:
     """`FILE:LINE: what happened`. An error from no line of the policy is laid on `part`."""
-    if isinstance(error, SyntaxError) and error.lineno:
+    if isinstance(error, SyntaxError) and error.lineno and _raised_at(error) is None:
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
     kind = "" if isinstance(error, IllegalDecisionError) else type(error).__name__
     return ": ".join(filter(None, [_raised_at(error) or _defined_at(part), kind, str(error)]))

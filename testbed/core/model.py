@@ -100,6 +100,10 @@ class Invoker:
     def free(self) -> int:
         return self.spec.memory - self.reserved
 
+    @property
+    def is_at_rest(self) -> bool:
+        return len(self.available) == len(self.containers)
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Container:

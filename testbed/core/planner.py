@@ -53,13 +53,20 @@ class Planner:
             return
         waited_s = self._cluster.now - request.arrived_at
         never_served = f"{request.function} was never served: after {waited_s:.1f}s,"
-        invokers = [queue.invoker] if queue.invoker else self._cluster.eligible(queue.function)
         if queue.wanted == 0:
             error = IllegalDecisionError(f"{never_served} scale still asks for no container")
             self._adviser.blame(self._policy.scale, error)
-        elif all(len(each.available) == len(each.containers) for each in invokers):
-            error = IllegalDecisionError(f"{never_served} place launches nothing on idle invokers")
+        elif self._has_room_for(queue):
+            error = IllegalDecisionError(
+                f"{never_served} place launches nothing, though it has room"
+            )
             self._adviser.blame(self._policy.place, error)
+
+    def _has_room_for(self, queue: Queue) -> bool:
+        if queue.invoker:  # its free memory may be held for the head of its line
+            return queue.invoker.is_at_rest
+        invokers, memory = self._cluster.eligible(queue.function), queue.function.spec.memory
+        return all(it.is_at_rest for it in invokers) or any(it.free >= memory for it in invokers)
 
     def _gather(self, contenders: Contenders) -> None:
         """Add those that may get something which they could not before."""
@@ -85,8 +92,8 @@ class Planner:
         self._launches, containers_before = 0, len(containers)
         while self._advance(self._heads_of_lines(contenders)):
             self._gather(contenders)
-            # Each launch adds a container, and only cancelling takes one away at once.
-            if self._launches - len(containers) > containers_before + MAX_LAUNCHES_UNDONE:
+            cancelled = containers_before + self._launches - len(containers)
+            if cancelled > containers_before + MAX_LAUNCHES_UNDONE:
                 error = IllegalDecisionError("scale keeps cancelling the launches that it asks for")
                 self._adviser.blame(self._policy.scale, error)
 

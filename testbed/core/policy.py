@@ -75,6 +75,8 @@ class Policy:
             raise TypeError(f"bind must be a Binding, such as Binding.LATE, not {self.bind!r}")
         if not isinstance(self.keep, Keeper):
             raise TypeError("keep must have the methods eviction_order and keep_for_s")
+        if not isinstance(self.observers, Sequence):
+            raise TypeError("observers must be a list")
         optional = [part for part in (self.route, self.rescale_at) if part is not None]
         for part in (self.scale, self.place, *optional, *self.observers):
             if not callable(part):

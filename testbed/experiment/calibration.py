@@ -48,7 +48,7 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
     info = setup.info
     with TemporaryDirectory(prefix="testbed-calibration-") as scratch:
         folder = Path(scratch)
-        (folder / "calibration.yaml").write_text(_workload(info.cores))
+        (folder / "calibration.yaml").write_text(calibrating_workload(info.cores))
         run = plan_run(read_workload(str(folder / "calibration.yaml")), POLICY, seed=1)
         [summary] = LiveRunner(setup).run_each([(run, folder)], progress)
         if trouble := [*summary.problems, *summary.failure_examples.values()]:
@@ -82,7 +82,7 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
     )
 
 
-def _workload(cores: int) -> str:
+def calibrating_workload(cores: int) -> str:
     burst = 10 * cores
     rounds = "".join(
         ROUND.format(alone_at=at, bursts_at=at + 6, burst=burst) for at in range(0, 60, 20)

@@ -57,6 +57,11 @@ class Trial:
         with suppress(KeyboardInterrupt):
             for key, summary in zip(order, runner.run_each(jobs, progress), strict=True):
                 runs[key] = summary
+                first = runs.get((0, key[1]), summary)
+                if summary.provenance.policy_digest != first.provenance.policy_digest:
+                    summary.valid = False
+                    summary.problems.append(f"{summary.policy} was edited between the repeats")
+                    break
                 if summary.rules_out_more_runs:
                     break
         return runs

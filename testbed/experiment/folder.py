@@ -36,7 +36,7 @@ def choose_folder(out: Path | None, label: str) -> Path:
 
 
 def file_name(label: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", label)[:100]
+    return re.sub(r"([^\w.-]|\./)+", "-", label.replace(".py", "")).strip(".-")[:100]
 
 
 def save_files(folder: Path, files: Mapping[str, bytes]) -> None:

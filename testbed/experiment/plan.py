@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
@@ -10,7 +11,8 @@ from testbed.errors import BadInputError, UnavailableError
 from testbed.load.schedule import draw_arrivals
 from testbed.load.schema import ClusterEntry, InvokerEntry
 from testbed.load.workload import Workload
-from testbed.policies.catalog import make_policy
+from testbed.policies.catalog import anchored, choose_policy, make_policy, split_label
+from testbed.policies.sources import is_file
 from testbed.quantities import Duration, Size
 
 
@@ -46,8 +48,10 @@ def check_runs(workload: Workload, policies: Iterable[str], seeds: Iterable[int]
 
 def plan_run_on(status: Status, workload: Workload, policy: str | None, seed: int) -> Run:
     """A run on a testbed that is up."""
-    if policy not in (None, status.policy):
+    if policy is not None and anchored(policy, Path.cwd()) != status.policy:
         raise BadInputError(f"the testbed that is up runs {status.policy}, not {policy}")
+    if policy_was_edited(status):
+        raise BadInputError(f"{status.policy} has changed since `testbed up`; take it down and up")
     for deployed in status.functions:
         package = workload.packages.get(deployed.name)
         if package and package.spec().revision != deployed.revision:
@@ -57,6 +61,11 @@ def plan_run_on(status: Status, workload: Workload, policy: str | None, seed: in
             )
     run = plan_run(_changed(workload, cluster=cluster_of(status)), status.policy, seed)
     return replace(run, is_private=False)
+
+
+def policy_was_edited(status: Status) -> bool:
+    is_a_file = is_file(split_label(status.policy)[0])
+    return is_a_file and choose_policy(status.policy).digest() != status.scheduler.policy_digest
 
 
 def cluster_of(status: Status) -> ClusterEntry:

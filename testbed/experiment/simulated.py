@@ -61,6 +61,7 @@ class SimRunner:
 
 def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = None) -> Summary:
     progress = progress or Unwatched()
+    random.seed(run.seed)  # for a policy that draws from it, and not from `cluster.random`
     workload, policy = run.workload, choose_policy(run.policy)
     provenance = provenance_of(run, policy, _engine_of(costs), run.seed, costs=costs)
     log = folder / "logs" / "scheduler.log"
@@ -73,7 +74,6 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
             "logs/scheduler.log": b"",
         },
     )
-    random.seed(run.seed)  # for a policy that draws from it, and not from `cluster.random`
     progress.begin(f"Simulating {run.policy}, seed {run.seed}", None, "requests")
     with (
         (folder / files.ROWS_FILE).open("wb") as rows,

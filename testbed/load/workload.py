@@ -26,8 +26,7 @@ from testbed.package import (
     check_name,
     read_code,
 )
-from testbed.policies.catalog import make_policy, split_label
-from testbed.policies.sources import is_file
+from testbed.policies.catalog import anchored, make_policy
 
 IN_RUN_FOLDER = "workload.yaml"
 
@@ -67,9 +66,7 @@ def read_workload(
     file = source.convert(WorkloadFile)
     folder = source.path.parent
     with _blame(source, "policy"):
-        name, parameters = split_label(file.policy)
-        if is_file(name):
-            file.policy = f"{folder / Path(name).expanduser()}{parameters}"
+        file.policy = anchored(file.policy, folder)
         make_policy(file.policy)
     with _blame(source, "cluster"):
         check_cluster(file.cluster)

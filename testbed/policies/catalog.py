@@ -11,7 +11,7 @@ import msgspec
 
 from testbed.core.policy import Policy
 from testbed.errors import BadInputError, unknown
-from testbed.policies.sources import Source, find_source
+from testbed.policies.sources import Source, find_source, is_file
 from testbed.quantities import decode_quantity
 
 DEFAULT_POLICY = "cas"
@@ -65,6 +65,12 @@ def split_label(label: str) -> tuple[str, str]:
     match = LABEL.fullmatch(label)
     assert match is not None
     return match[1], match[2]
+
+
+def anchored(label: str, folder: Path) -> str:
+    """The same policy for a process that is not in `folder`."""
+    name, settings = split_label(label)
+    return f"{folder / Path(name).expanduser()}{settings}" if is_file(name) else label
 
 
 def spell(value: object) -> str:

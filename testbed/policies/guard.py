@@ -1,72 +1,51 @@
 """Fences in a user's policy, so that a mistake can neither hang the scheduler nor corrupt it."""
 
-import signal
 from collections.abc import Callable, Iterable
 from copy import copy
-from functools import wraps
+from functools import partial, update_wrapper
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 from testbed.core.policy import Launch, Policy, Route
 from testbed.policies.read_only import target_of, view_of
+from testbed.policies.watchdog import watchdog
 
 DECISION_LIMIT_S = 5.0
 
-T = TypeVar("T")
 Part = Callable[..., Any]
 
 
-class TookTooLong(BaseException):
-    """Not an `Exception`, so that the policy's own handlers let it pass."""
+def guarded(policy: Policy, factory: Part | None = None) -> Policy:
+    """A fault in a built-in part is laid on the `factory`, which chose to use it so."""
+    in_time = partial(watchdog().within, DECISION_LIMIT_S)
 
+    def standing_for(part: Part, stand_in: Part) -> Part:
+        is_built_in = str(getattr(part, "__module__", "")).startswith("testbed.")
+        return update_wrapper(stand_in, factory if factory and is_built_in else part)
 
-def guarded(policy: Policy) -> Policy:
-    signal.signal(signal.SIGALRM, _interrupt)
-    keep = SimpleNamespace(
-        eviction_order=_on_views(policy.keep.eviction_order),  # within another part's time
-        keep_for_s=_fenced(policy.keep.keep_for_s),
-    )
+    def fenced(part: Part, ask: Part = _ask_on_views) -> Part:
+        return standing_for(part, partial(in_time, ask, part))
+
+    order = policy.keep.eviction_order  # only other parts ask it, within their own time
     return policy.replace(
-        route=policy.route and _fenced(policy.route),
-        scale=_fenced(policy.scale),
-        place=_fenced(policy.place),
-        keep=keep,
-        observers=[_in_time(_on_copies(observer)) for observer in policy.observers],
-        rescale_at=policy.rescale_at and _fenced(policy.rescale_at),
+        route=policy.route and fenced(policy.route),
+        scale=fenced(policy.scale),
+        place=fenced(policy.place),
+        keep=SimpleNamespace(
+            eviction_order=standing_for(order, partial(_ask_on_views, order)),
+            keep_for_s=fenced(policy.keep.keep_for_s),
+        ),
+        observers=[fenced(observer, _show_a_copy) for observer in policy.observers],
+        rescale_at=policy.rescale_at and fenced(policy.rescale_at),
     )
 
 
-def within(limit_s: float, work: Callable[[], T]) -> T:
-    signal.signal(signal.SIGALRM, _interrupt)
-    return _in_time(work, limit_s)()
+def _ask_on_views(part: Part, *arguments: object) -> Any:
+    return _without_views(part(*map(view_of, arguments)))
 
 
-def _fenced(part: Part) -> Part:
-    return _in_time(_on_views(part))
-
-
-def _in_time(part: Callable[..., T], limit_s: float | None = None) -> Callable[..., T]:
-    @wraps(part)
-    def call(*arguments: object) -> T:
-        signal.setitimer(signal.ITIMER_REAL, limit_s or DECISION_LIMIT_S, 0.1)
-        try:
-            return part(*arguments)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-
-    return call
-
-
-def _interrupt(*_: object) -> NoReturn:
-    raise TookTooLong("it was still on this line when its time ran out")
-
-
-def _on_views(part: Part) -> Part:
-    return wraps(part)(lambda *arguments: _without_views(part(*map(view_of, arguments))))
-
-
-def _on_copies(observer: Part) -> Part:
-    return wraps(observer)(lambda record: observer(copy(record)))
+def _show_a_copy(observer: Part, record: object) -> None:
+    observer(copy(record))
 
 
 def _without_views(answer: Any) -> Any:

@@ -36,7 +36,9 @@ class View:
             return view_of(value)
         if name not in METHODS_THAT_READ:
             self._refuse()
-        return lambda *arguments: view_of(value(*map(target_of, arguments)))
+        return lambda *arguments, **named: view_of(
+            value(*map(target_of, arguments), **{key: target_of(named[key]) for key in named})
+        )
 
     def __getitem__(self, key: object) -> Any:
         return view_of(self._target[target_of(key)])
@@ -60,7 +62,9 @@ class View:
         return repr(self._target)
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise IllegalDecisionError("a policy may read the cluster's state, but not change it")
+        raise IllegalDecisionError(
+            "a policy may read the cluster's state, but not change it; list() or dict() copies it"
+        )
 
     __setattr__ = __delattr__ = __setitem__ = __delitem__ = _refuse
 

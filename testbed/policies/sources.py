@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from functools import partial
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -16,7 +17,8 @@ from testbed.errors import BadInputError, unknown
 from testbed.files import read_bytes
 from testbed.policies.cas import cas
 from testbed.policies.ch_p2c import ch_p2c
-from testbed.policies.guard import guarded, within
+from testbed.policies.guard import guarded
+from testbed.policies.watchdog import watchdog
 from testbed.quantities import Size
 
 ENTRY_POINTS = "testbed.policies"
@@ -34,7 +36,7 @@ BUILT_IN: dict[str, Factory] = {"cas": cas, "ch-p2c": ch_p2c}
 @dataclass(frozen=True)
 class Source:
     factory: Factory
-    code: bytes  # of the file that defines it
+    code: bytes  # of the file that defines it, or of its whole package if that is another's
 
     def parameters(self) -> dict[str, inspect.Parameter]:
         signature = self._try(lambda: inspect.signature(self.factory, eval_str=True))
@@ -49,7 +51,7 @@ class Source:
             policy = self.factory(**arguments)
             if not isinstance(policy, Policy):
                 raise TypeError(f"it must return a Policy, not {policy!r:.100}")
-            return guarded(policy)
+            return guarded(policy, self.factory)
 
         return self.factory(**arguments) if self._is_built_in else self._try(make_guarded)
 
@@ -73,14 +75,17 @@ def find_source(name: str) -> Source:
     if is_file(name):
         return _from_file(Path(name).expanduser())
     if name in BUILT_IN:
-        return _from_factory(BUILT_IN[name])
+        return Source(BUILT_IN[name], Path(inspect.getfile(BUILT_IN[name])).read_bytes())
     for entry_point in entry_points(group=ENTRY_POINTS, name=name):
-        return _users_code(lambda it=entry_point: _from_factory(it.load()))  # type: ignore[misc]
+        return _users_code(partial(_from_entry_point, entry_point))
     raise BadInputError(unknown("policy", name, policy_names()))
 
 
-def _from_factory(factory: Factory) -> Source:
-    return Source(factory, Path(inspect.getfile(factory)).read_bytes())
+def _from_entry_point(entry_point: EntryPoint) -> Source:
+    factory = entry_point.load()
+    top = sys.modules[entry_point.module.partition(".")[0]]
+    files = [file for it in getattr(top, "__path__", []) for file in sorted(Path(it).rglob("*.py"))]
+    return Source(factory, b"".join(map(Path.read_bytes, files or [Path(inspect.getfile(top))])))
 
 
 def _from_file(path: Path) -> Source:
@@ -98,7 +103,7 @@ def _from_file(path: Path) -> Source:
 def _users_code(work: Callable[[], T], factory: Factory | None = None) -> T:
     try:
         with redirect_stdout(sys.stderr):  # standard output is for results
-            return within(LOADING_LIMIT_S, work)
+            return watchdog().within(LOADING_LIMIT_S, work)
     except KeyboardInterrupt:
         raise
     except BaseException as error:

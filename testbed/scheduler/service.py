@@ -18,7 +18,7 @@ from testbed.core.records import Record, RequestRecord
 from testbed.core.specs import FunctionSpec, InvokerSpec
 from testbed.link import messages
 from testbed.package import Package
-from testbed.policies.catalog import make_policy
+from testbed.policies.catalog import choose_policy
 from testbed.scheduler.journal import Journal
 from testbed.scheduler.replies import RefusedError
 from testbed.scheduler.settings import SchedulerSettings
@@ -57,8 +57,9 @@ class Scheduler:
         self.logs = Journal[LogLine](LOG_LINES_KEPT)
         self.packages: dict[str, Package] = {}
         self.invokers: dict[str, KnownInvoker] = {}
-        policy = make_policy(settings.policy)
-        self.core = Core(policy, settings.limits, settings.seed, self.records.append)
+        policy = choose_policy(settings.policy)
+        self.policy_digest = policy.digest()
+        self.core = Core(policy.make(), settings.limits, settings.seed, self.records.append)
         self._loop = asyncio.get_running_loop()
         self._began = perf_counter()
         self._timer: asyncio.TimerHandle | None = None

@@ -27,6 +27,7 @@ def status_of(scheduler: Scheduler) -> Status:
             queued=cluster.queued,
             running=len(cluster.requests) - cluster.queued,
             next_record=scheduler.records.next,
+            policy_digest=scheduler.policy_digest,
             policy_fault=scheduler.core.fault.message if scheduler.core.fault else None,
         ),
         invokers=invokers,

@@ -26,6 +26,10 @@ class EngineFit(NamedTuple):
     launch: Operation
     removal: Operation
 
+    @property
+    def cores_wanted(self) -> Floats:
+        return np.array([self.launch.cores, self.removal.cores])
+
 
 def spans_in(records: Iterable[Record]) -> list[Span]:
     spans, previous = [], dict[str, ContainerRecord]()
@@ -72,8 +76,13 @@ class History:
         )
         return EngineFit(launch, removal)
 
+    def launch_ms_under(self, fit: EngineFit) -> float:
+        """The mean launch alone, if operations want as many cores as in another history's fit."""
+        launches_s, _ = self._times_alone(fit.cores_wanted)
+        return round(float(launches_s.mean()) * 1e3, 1)
+
     def stretch_at(self, times: Sequence[float], fit: EngineFit) -> Floats:
-        stretches = self._stretches(np.array([fit.launch.cores, fit.removal.cores]))
+        stretches = self._stretches(fit.cores_wanted)
         return stretches[np.searchsorted(self._times, times) - 1]
 
     def _stretches(self, cores_wanted: Floats) -> Floats:

@@ -127,8 +127,8 @@ def test_a_saved_check_is_a_baseline_for_the_next(cli):
 
 
 def test_one_saved_run_decides_for_its_seed_alone(cli):
-    cli("run", "quick", "--sim", "--seed", 4, "--out", "base")
-    check = cli.json("check", "quick", "--sim", "--candidate", BROKEN, "--baseline", "base", code=1)
+    cli("run", "quick", "--sim", "--seed", 4, "--out", "b.py")
+    check = cli.json("check", "quick", "--sim", "--candidate", BROKEN, "--baseline", "b.py", code=1)
     assert check["seeds"] == [4] * 5 and "seed 4 alone" in check["warnings"][0]
 
 

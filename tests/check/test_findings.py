@@ -42,6 +42,12 @@ def test_an_amount_is_judged_on_differences():
     assert judge([1, 1], baseline=0, tolerance=NONE).verdict == "fail"
 
 
+def test_dropping_requests_in_every_run_fails_however_unevenly():
+    dropped, options = [5, 300, 40, 900, 10], {"figure": "requests.failed", "tolerance": NONE}
+    assert judge(dropped, baseline=0, **options).verdict == "fail"
+    assert judge([0, *dropped], baseline=0, **options).verdict == "inconclusive"
+
+
 def test_zeros_and_tiny_waits_have_a_ratio():
     assert judge([0, 0], baseline=0).verdict == "pass"
     assert judge([1, 1], baseline=0).verdict == "fail"

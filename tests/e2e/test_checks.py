@@ -42,7 +42,7 @@ def test_a_live_check_fails_a_policy_that_keeps_nothing_warm(cli, docker, worklo
     def listing(folder):
         return {it.name for it in folder.iterdir()}, rows_of(folder)[0].keys()
 
-    live = cli.folder / "out/1-.-mine.py-seed1"
+    live = cli.folder / "out/1-mine-seed1"
     cli("run", live, "--sim", "--out", "sim")
     (names, columns), (live_names, live_columns) = listing(cli.folder / "sim"), listing(live)
     assert (names - {"costs.json"}, columns) == (live_names, live_columns)
@@ -72,6 +72,8 @@ def test_a_testbed_whose_policy_has_failed_says_so(cli, docker):
     assert error_of(cli.post("f")) == error_of(cli.post("f")) == (503, "policy_failed")
     assert "mine.py:8: ZeroDivisionError" in cli("status").stdout
     assert "Traceback" in (cli.home.logs / "scheduler.log").read_text()
+    (cli.folder / "mine.py").write_text(POLICY.format("pass"))
+    assert "has changed since" in cli("run", "quick", "--existing", code=2).stderr
 
 
 def test_an_azure_trace_replays_live_as_it_does_simulated(cli, docker, workload_file):

@@ -1,17 +1,21 @@
 """Policies from files and packages: how they load, and what their mistakes lead to."""
 
 import re
+import signal
 import sys
 from textwrap import dedent
 
 import pytest
 
 from testbed.errors import BadInputError
+from testbed.experiment.compare import Trial
+from testbed.experiment.simulated import SimRunner, simulate
+from testbed.load.workload import read_workload
 from testbed.policies import guard
 from testbed.policies.catalog import choose_policy, make_policy
 from tests.driver import rows_of
 from tests.rig import Rig
-from tests.simulating import simulated
+from tests.simulating import PLAIN_COSTS, simulated
 
 ONE_PART = """\
 import math, sys, time
@@ -26,7 +30,7 @@ class Keep(LeastRecentlyUsed):
 def policy():
     return cas().replace({replacement})
 """
-DEFINITION, BODY = 4, 5
+DEFINITION, BODY, FACTORY = 4, 5, 10
 
 
 @pytest.fixture
@@ -56,6 +60,7 @@ MISTAKES = [
     ("route", "return 1 / 0", BODY, "ZeroDivisionError: division by zero"),
     ("route", "return cluster.random.choice([])", BODY, "IndexError"),
     ("route", "return make_room(subject, None, cluster)", BODY, "AttributeError"),
+    ("route", "import ast; ast.literal_eval('1 +')", BODY, "SyntaxError"),
     ("route", "sys.exit(0)", BODY, "SystemExit"),
     ("route", "return part(subject, cluster)", BODY, "RecursionError"),
     ("route", "pass", DEFINITION, r"route must return Route\(invoker, reason\), not None"),
@@ -78,6 +83,7 @@ MISTAKES = [
     ("keep_for_s", "return math.nan", DEFINITION, "keep_for_s must return seconds"),
     ("keep_for_s", "raise KeyError('f')", BODY, "KeyError: 'f'"),
     ("eviction_order", "return subject.containers", DEFINITION, "may list only"),
+    ("eviction_order", "return []", FACTORY, "was never served"),
     ("eviction_order", "yield 1 / 0", BODY, "ZeroDivisionError"),
     ("rescale_at", "return None", DEFINITION, "rescale_at must return seconds"),
     ("observers", "subject.nothing", BODY, "AttributeError"),
@@ -94,7 +100,10 @@ def test_a_mistake_is_named_and_leaves_the_state_sound(
     rig.arrive("f")
     if "c1" in rig.phases():
         rig.boot("c1")
-    rig.arrive("g"), rig.arrive("h"), rig.wait(61), rig.arrive("f")
+    rig.arrive("g"), rig.arrive("h")
+    if line == FACTORY:
+        rig.boot("c2"), rig.finish("c1"), rig.finish("c2")
+    rig.wait(61), rig.arrive("f")
     assert re.match(f"the policy failed at {path}:{line}: .*{message}", rig.core.fault.message)
     assert len(rig.answers) == 4 and rig.outcomes()["r4"] == "policy_failed"
 
@@ -108,6 +117,54 @@ def test_a_simulated_run_ends_as_invalid(cli, with_part, part, body):
     )
     assert len(rows_of(cli.folder / "out")) == summary["requests"]["failed"] == 2831
     assert "a note" in (cli.folder / "out/logs/scheduler.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import itertools; sum(itertools.count())",
+        "while True:\n        try: time.sleep(9)\n        except BaseException: pass",
+    ],
+)
+def test_a_decision_that_cannot_be_interrupted_ends_the_process(cli, with_part, body):
+    impatient = (
+        "from testbed.policies import guard, watchdog; from testbed.cli import main;"
+        "guard.DECISION_LIMIT_S, watchdog.LAST_RESORT_AFTER_S = 0.5, 2; main()"
+    )
+    cli.command = [sys.executable, "-c", impatient]
+    path = with_part("route", body)
+    result = cli("run", "quick", "--sim", "--policy", path, code=-signal.SIGVTALRM)
+    assert re.search(rf'File "{path}", line [56] in part', result.stderr)
+
+
+def test_a_function_that_is_passed_over_while_others_run_is_a_fault(policy_file):
+    source = """\
+        from testbed.policy import cas, first_fit
+        def place(queues, cluster):
+            return first_fit([it for it in queues if it.function.spec.name != "g"], cluster)
+        def policy(): return cas().replace(route=None, place=place)
+    """
+    rig = Rig(policy_file(source), queue_timeout_s=5)
+    rig.occupy("f"), rig.arrive("g"), rig.wait(6)
+    assert "mine.py:2: g was never served" in rig.core.fault.message
+
+
+def test_a_file_edited_between_repeats_ends_the_comparison(tmp_path, policy_file):
+    path = policy_file("from testbed.policy import cas as policy")
+
+    class Editing(SimRunner):
+        def run_each(self, jobs, progress):
+            for run, folder in jobs:
+                yield simulate(run, folder, self.costs)
+                policy_file(f"from testbed.policy import cas as policy  # {run.seed}")
+
+    runs = Trial(read_workload("quick"), [path], [1, 2, 3]).run(
+        Editing(PLAIN_COSTS), tmp_path, None
+    )
+    assert [run.problems for run in runs.values()] == [
+        [],
+        [f"{path} was edited between the repeats"],
+    ]
 
 
 def test_a_timer_in_the_past_does_not_stop_the_clock(tmp_path, with_part):
