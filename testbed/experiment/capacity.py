@@ -19,7 +19,7 @@ MAX_LENGTH_S = 3600
 SUGGESTED_LENGTH_S = 300
 # About half of what a modest core manages, since the engine, Locust and the testbed share it.
 CALLS_A_SECOND_PER_CORE = 250
-LAUNCHES_A_MINUTE_PER_CORE = 100
+FUNCTIONS_A_MINUTE_PER_CORE = 50  # each may need several launches
 MAX_CALLS_A_SECOND = 1000  # Locust sends from one process
 
 
@@ -58,9 +58,9 @@ def _strains(arrivals: Iterable[Arrival], workload: Workload, engine: EngineInfo
     rate = min(MAX_CALLS_A_SECOND, CALLS_A_SECOND_PER_CORE * engine.cores)
     if (peak := max(calls.values(), default=0)) > rate:
         yield f"it peaks at {peak:,} calls a second, and about {rate:,} can be sent"
-    launches = LAUNCHES_A_MINUTE_PER_CORE * engine.cores
-    if (peak := max(map(len, called.values()), default=0)) > launches:
-        yield f"it calls {peak:,} functions in one minute, and about {launches:,} can be launched"
+    most = FUNCTIONS_A_MINUTE_PER_CORE * engine.cores
+    if (peak := max(map(len, called.values()), default=0)) > most:
+        yield f"it calls {peak:,} functions in one minute, and the engine keeps up with {most:,}"
     memory = min(engine.memory, sum(it.memory for it in workload.file.cluster.each_invoker()))
     if (needed := max(busy_byte_s.values(), default=0) / 60) > memory:
         yield f"its busiest minute needs {needed / 2**30:,.1f} GiB, of {memory / 2**30:,.1f}"

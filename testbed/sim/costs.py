@@ -10,6 +10,7 @@ from testbed.home import Home
 from testbed.load.yaml_file import YamlFile
 
 BUILT_IN = Path(__file__).with_name("built_in_costs.json")
+WHOLE_CHARACTERS = r"^[^\ud800-\udfff]*$"  # YAML leaves an escaped emoji in halves
 
 Milliseconds = Annotated[float, Meta(ge=0, le=600_000)]
 
@@ -22,7 +23,7 @@ class Operation(Struct, frozen=True):
 
 class Costs(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
-    origin: str = "costs from a file"
+    origin: Annotated[str, Meta(pattern=WHOLE_CHARACTERS)] = "costs from a file"
     cores: Annotated[int, Meta(ge=1, le=4096)]
     launch: Operation
     removal: Operation

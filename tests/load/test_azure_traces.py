@@ -124,6 +124,7 @@ def test_a_spreadsheets_copy_and_a_snapshot_replay_the_same(read, tmp_path, file
         (COUNTS, "400", '"1,400"', f"{COUNTS}:2: minute 1 must be a count of calls, not '1,400'"),
         (COUNTS, "0,0,2\n", "0,0\n", f"{COUNTS}:4: minute 3 must be a count"),
         (COUNTS, "1,2,3", "1,2,4", f"{COUNTS}:1: the column of minute 2 is followed by 4"),
+        (COUNTS, "1,2,3", "1E+00,2,3", f"{COUNTS}:1: the column '1e.00' is not the number of a"),
         (COUNTS, "400", "400000000", "over the limit of 10,000,000 requests.*take a slice"),
         (DURATIONS, "990", "#N/A", f"{DURATIONS}:3: percentile_average_99 must be milliseconds"),
         (MEMORY, "200.5", "", f"{MEMORY}:2: averageallocatedmb must be"),
@@ -149,6 +150,12 @@ def test_a_bad_row_is_named_by_file_and_line(read, file, old, new, message):
 def test_a_slice_that_cannot_be_had_is_explained(read, files, keys, message):
     with pytest.raises(BadInputError, match=message):
         read(files, keys)
+
+
+def test_a_duration_with_a_thousands_point_is_not_read_as_a_fraction(read):
+    grouped = as_a_spreadsheet_saves(DAY[DURATIONS]).replace("1000", "1.000")
+    with pytest.raises(BadInputError, match=f"{DURATIONS}:3: 1.000 is ambiguous"):
+        read(DAY | {DURATIONS: grouped})
 
 
 def test_a_trace_too_big_for_a_live_run_comes_with_a_slice_that_fits(read, workload_file, tmp_path):

@@ -265,4 +265,4 @@ def test_an_installed_package_adds_policies_by_entry_point(cli, policy_file):
     assert "forgetful\n    Keeps nothing for long.\n    after=1s" in listed and "absent" in listed
     policies = ["--policy", "cas", "--policy", "forgetful:after=0s", "--repeats", 1]
     baseline, ours = cli.json("compare", "quick", "--sim", *policies)["runs"]
-    assert ours["cold_starts"] > baseline["cold_starts"]
+    assert ours["memory_gib_s"] < baseline["memory_gib_s"]

@@ -23,6 +23,7 @@ FILE_NAMES = [
     ("invocations_per_function_md", "function_durations_percentiles", "app_memory_percentiles"),
     ("invocations", "durations", "memory"),
 ]
+NOT_MINUTES = {"hashowner", "hashapp", "hashfunction", "trigger", ""}
 MIN_MEBIBYTES = 32  # less leaves the runtime no room
 
 Key = tuple[str, str]  # an app, and one of its functions
@@ -77,6 +78,9 @@ def _minutes_in_window(table: Table, entry: Trace) -> list[int]:
     numbered = sorted((int(it), column) for column, it in enumerate(table.header) if it.isdecimal())
     if not numbered:
         raise table.error("it has no column for each minute; `trace` names the invocations file")
+    for name in table.header:
+        if not name.isdecimal() and name not in NOT_MINUTES:
+            raise table.error(f"the column {name!r} is not the number of a minute")
     for (minute, _), (following, _) in pairwise(numbered):
         if following != minute + 1:
             raise table.error(f"the column of minute {minute} is followed by {following}")
@@ -119,6 +123,7 @@ def _read_durations(path: Path) -> dict[Key, list[float]]:
     with open_table(path) as table:
         columns = table.columns(*DURATION_COLUMNS)
         for key, row in _keyed_rows(table):
+            table.refuse_grouped_digits(row, columns)
             # One clock's slip into the negative should not rule out a whole day's file.
             read = (table.number(row, it, "milliseconds", -float_info.max) for it in columns)
             durations[key] = [max(0.0, milliseconds) for milliseconds in read]

@@ -1,6 +1,7 @@
 """A CSV file as spreadsheets save it, read one row at a time."""
 
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,7 @@ MAX_FILE_SIZE = Size.parse("1Gi")
 MAX_LINE_CHARS = 2**20
 MAX_SECONDS = 30 * 86_400
 DELIMITERS = ",;\t"
+GROUPED = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 class Table:
@@ -38,7 +40,7 @@ class Table:
         """The positions of columns that must be there."""
         if missing := [name for name in names if name.lower() not in self.header]:
             found = ", ".join(filter(None, self.header))[:100] or "nothing"
-            raise self.error(f"the first row must name {' and '.join(missing)}; it has {found!r}")
+            raise self.error(f"the first row must name {', '.join(missing)}; it has {found!r}")
         for name in names:
             if self.header.count(name.lower()) > 1:
                 raise self.error(f"the column {name} appears twice")
@@ -64,6 +66,12 @@ class Table:
         if not lowest <= value < inf:
             raise self.error(f"{self.header[column]} must be {what}, not {text.strip()!r}")
         return value
+
+    def refuse_grouped_digits(self, row: list[str], columns: list[int]) -> None:
+        """For columns of large, whole numbers: with semicolons, 2.248 is more likely 2248."""
+        for column in columns if self._delimiter == ";" else []:
+            if GROUPED.fullmatch(text := row[column].strip()):
+                raise self.error(f"{text} is ambiguous; save it without a thousands separator")
 
     def seconds(self, row: list[str], column: int) -> float:
         value = self.number(row, column, "seconds from zero up, such as 1.5")
