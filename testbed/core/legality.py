@@ -46,10 +46,10 @@ def check_seconds(seconds: object, part: str) -> float:
 
 
 def check_plan(plan: object, cluster: Cluster) -> Plan:
+    if type(plan) is list and not plan:  # the usual answer
+        return plan
     if not isinstance(plan, (list, tuple)) or not all(map(_is_launch, plan)):
         raise _misshapen("place", "a list of Launch(queue, invoker, victims, reason)", plan)
-    if not plan:
-        return plan
     claimed: set[Container] = set()
     memory_needed: Counter[Invoker] = Counter()
     launches: Counter[Queue] = Counter()

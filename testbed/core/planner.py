@@ -1,6 +1,5 @@
 """After each event, asks the policy about what changed, and commits its answers."""
 
-from itertools import takewhile
 from math import inf
 
 from testbed.core.adviser import Adviser
@@ -116,7 +115,11 @@ class Planner:
     def _advance(self, line: list[Queue]) -> bool:
         """Take one step for the queue that has waited longest and can be helped."""
         # An older request may evict the container that a newer one would have taken.
-        batch = list(takewhile(lambda queue: not queue.can_serve, line))
+        batch = []
+        for queue in line:
+            if queue.can_serve:
+                break
+            batch.append(queue)
         if batch and (plan := self._adviser.place(batch)):
             self._commit(plan)
         elif len(batch) < len(line):
@@ -129,7 +132,7 @@ class Planner:
         # A queue outlives its function's redeploy, or its invoker, while its last call ends.
         in_use = queue.function.queues.get(queue.invoker) is queue
         queue.wanted = self._adviser.scale(queue) if in_use else 0
-        if queue.coming:
+        if queue.coming and len(queue.containers) > queue.wanted:
             self._cancel_surplus(queue)
         line = (queue.invoker or self._cluster).line
         if (queue.waiting or queue.wanted > len(queue.containers)) and queue.is_in_need:

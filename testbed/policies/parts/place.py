@@ -12,6 +12,8 @@ def make_room(function: Function, invoker: Invoker, cluster: Cluster) -> list[Co
     lacking = function.spec.memory - invoker.free
     if lacking <= 0:
         return []
+    if not invoker.available and not invoker.leaving:  # as on every invoker, when calls queue up
+        return None
     victims: list[Container] = []
     for container in chain(invoker.leaving, cluster.eviction_order(invoker)):
         if container.function is not function or container in invoker.leaving:
