@@ -39,7 +39,8 @@ load:
 # slow spell of the machine does not fall on one kind of load alone.
 ROUND = """
 - {{function: cold, pattern: periodic, every: 1s, start: {alone_at}s, duration: 6s}}
-- {{function: cold, pattern: bursts, size: {burst}, every: 6s, start: {bursts_at}s, duration: 12s}}
+- {{function: cold, pattern: bursts, size: {burst}, spread: {burst}ms, every: 6s,
+   start: {bursts_at}s, duration: 12s}}
 """
 PAUSES = 20
 
@@ -66,6 +67,7 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
         return round(1e3 * float(median(seconds / history.stretch_at(times, fit))), 2)
 
     warm = [it for it in records if isinstance(it, RequestRecord) and it.start is Start.WARM]
+    client_ms = median(latencies_ms[it.request] - 1e3 * (it.at - it.arrived_at) for it in warm)
     pause, resume = asyncio.run(_time_pausing(setup))
     return Costs(
         origin=f"costs calibrated on {info.kind} {info.version}, {date.today()}",
@@ -76,9 +78,7 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
         resume=resume,
         init_ms=alone_ms(list(_loading_times(records))),
         call_ms=alone_ms([(it.at, it.at - it.arrived_at - it.queue_s - it.run_s) for it in warm]),
-        client_ms=round(
-            median(latencies_ms[it.request] - 1e3 * (it.at - it.arrived_at) for it in warm), 2
-        ),
+        client_ms=round(client_ms, 2),
     )
 
 

@@ -27,7 +27,7 @@ class Child:
         with log.open("wb") as output:
             # Its own session, so that Ctrl-C reaches only us and we stop things in order.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, testbed_id],
+                [sys.executable, "-Pu", "-m", module, testbed_id],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

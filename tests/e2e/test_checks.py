@@ -66,12 +66,13 @@ def test_a_faulty_policy_ends_a_live_run_early(cli, docker, workload_file, mista
 
 
 def test_a_testbed_whose_policy_has_failed_says_so(cli, docker):
-    (cli.folder / "mine.py").write_text(POLICY.format("1 / 0"))
+    (cli.folder / "mine.py").write_text(POLICY.format("print('a note'), 1 / 0"))
     cli.up("--policy", "mine.py", "--invokers", 1)
     cli.deploy("f", "def main(params): pass")
     assert error_of(cli.post("f")) == error_of(cli.post("f")) == (503, "policy_failed")
     assert "mine.py:8: ZeroDivisionError" in cli("status").stdout
-    assert "Traceback" in (cli.home.logs / "scheduler.log").read_text()
+    log = (cli.home.logs / "scheduler.log").read_text()
+    assert "\na note\n" in log and "Traceback" in log
     (cli.folder / "mine.py").write_text(POLICY.format("pass"))
     assert "has changed since" in cli("run", "quick", "--existing", code=2).stderr
 

@@ -101,8 +101,8 @@ def test_a_mistake_is_named_and_leaves_the_state_sound(
     if "c1" in rig.phases():
         rig.boot("c1")
     rig.arrive("g"), rig.arrive("h")
-    if line == FACTORY:
-        rig.boot("c2"), rig.finish("c1"), rig.finish("c2")
+    if part == "eviction_order":  # it is asked only when something could be evicted
+        rig.boot("c2"), rig.finish("c2"), rig.finish("c1")
     rig.wait(61), rig.arrive("f")
     assert re.match(f"the policy failed at {path}:{line}: .*{message}", rig.core.fault.message)
     assert len(rig.answers) == 4 and rig.outcomes()["r4"] == "policy_failed"
