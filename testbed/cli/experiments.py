@@ -84,6 +84,7 @@ def compare(
     from testbed.experiment.compare import Trial, compare
     from testbed.experiment.folder import choose_folder
     from testbed.experiment.plan import check_runs
+    from testbed.experiment.summary import INTERRUPTED
     from testbed.report.progress import TerminalProgress
     from testbed.report.results import show_comparison
 
@@ -98,9 +99,9 @@ def compare(
 
     present(comparison, show_comparison, as_json, folder)
     if not comparison.valid:
-        cause = next((f": {run.problems[0]}" for run in comparison.runs if run.problems), "")
+        cause = next((run.problems[0] for run in comparison.runs if run.problems), INTERRUPTED)
         raise UnavailableError(
-            f"only {len(comparison.seeds)} of {repeats} repeats are valid{cause}"
+            f"only {len(comparison.seeds)} of {repeats} repeats are valid: {cause}"
         )
     if not all(run.meets_expectations for run in comparison.runs):
         raise typer.Exit(UserFacingError.exit_code)

@@ -1,7 +1,9 @@
-"""Starts the scheduler and the invokers as processes, and stops them."""
+"""Starts the testbed's own processes, and stops them."""
 
+import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -47,6 +49,18 @@ class Child:
         if code < 0:
             return f"{self.log.stem} was killed by signal {-code}"
         return f"{self.log.stem} exited: {last_line(self.log)}"
+
+
+def exit_with_parent() -> None:
+    """For a pool's worker, which would otherwise outlive a parent that is killed outright."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def last_line(log: Path) -> str:

@@ -15,6 +15,7 @@ from testbed.core.records import Record
 from testbed.errors import UnavailableError
 from testbed.experiment import folder as files
 from testbed.experiment.plan import Run
+from testbed.experiment.processes import exit_with_parent
 from testbed.experiment.progress import Progress, Unwatched
 from testbed.experiment.provenance import provenance_of
 from testbed.experiment.rows import answered_row, row_for
@@ -48,7 +49,8 @@ class SimRunner:
         from joblib import Parallel, cpu_count, delayed
 
         progress.begin("Simulating", len(jobs), "runs")
-        on_all_cores = Parallel(n_jobs=min(cpu_count(), len(jobs)), return_as="generator")
+        workers = min(cpu_count(), len(jobs))
+        on_all_cores = Parallel(workers, return_as="generator", initializer=exit_with_parent)
         warnings.filterwarnings("ignore", module="joblib")  # it complains if we stop early
         try:
             summaries = on_all_cores(delayed(simulate)(*job, self.costs) for job in jobs)

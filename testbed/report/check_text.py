@@ -7,6 +7,7 @@ from testbed.check.findings import ExpectFinding, FigureFinding, Verdict
 from testbed.check.plan import DEFAULT_REPEATS
 from testbed.check.verdict import Check
 from testbed.experiment.figures import FIGURE_NAMES
+from testbed.experiment.summary import INTERRUPTED
 from testbed.report.numbers import number, percent_change
 
 # Any one of these can be bought with the others, so they are shown even if they are not judged.
@@ -62,7 +63,7 @@ def expect_lines(check: Check) -> list[Line]:
 
 def problems(check: Check) -> list[str]:
     found = [f"{run.policy}, seed {run.seed}: {it}" for run in check.runs for it in run.problems]
-    return found or ([] if check.valid else ["it was interrupted"])
+    return found or ([] if check.valid else [INTERRUPTED])
 
 
 def conclusion(check: Check) -> str:

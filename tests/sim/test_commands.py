@@ -1,15 +1,17 @@
 """--sim, through the `testbed` command and with no Docker in reach."""
 
 import json
+import signal
 import tracemalloc
 
 import msgspec
+import psutil
 import pytest
 
 from testbed.experiment.plan import plan_run
 from testbed.experiment.simulated import simulate
 from testbed.load.workload import read_workload
-from tests.driver import rows_of
+from tests.driver import alive, eventually, rows_of
 from tests.simulating import PLAIN_COSTS
 
 
@@ -76,6 +78,20 @@ def test_a_bad_costs_file_is_named_with_its_line(cli, old, new, message):
 def test_options_that_would_be_ignored_are_refused(cli, options):
     cli("run", "quick", *options, code=2)
     assert not (cli.folder / "testbed-runs").exists()
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
+def test_a_comparison_that_is_stopped_leaves_no_process(cli, number, code):
+    long = "load=[{function: f0, pattern: poisson, rate: 10, duration: 24h}]"
+    policies = ["--policy", "ch-p2c", "--policy", "cas"]
+    with cli.spawn(
+        "compare", "quick", "--sim", *policies, "--set", long, "--out", "out"
+    ) as command:
+        eventually(lambda: list(cli.folder.glob("out/*/requests.csv")))
+        workers = psutil.Process(command.pid).children()
+        command.send_signal(number)
+        assert command.wait() == code
+        eventually(lambda: not alive(workers), patience_s=10)
 
 
 def test_a_longer_run_keeps_only_a_few_numbers_for_each_request(tmp_path, workload_file):
