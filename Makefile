@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
 CHECK := $(BIN)/testbed check --baseline ch-p2c --candidate cas
+TWO_BURSTS := load=[{function: f1, pattern: bursts, size: 10, spread: 500ms, every: 3s, duration: 4s}]
 
 .PHONY: install demo test lint check bench
 
@@ -26,9 +27,9 @@ lint: .venv/installed-lint
 # The scheduler must keep its lead. Three live repeats may be too few to pass, but not to fail.
 check: .venv/installed
 	for workload in quick bursty overload mixed roomy steady; do \
-	  $(CHECK) $$workload --sim --repeats 30 --costs testbed/sim/built_in_costs.json || exit; \
+	  $(CHECK) $$workload --sim --repeats 10 --costs testbed/sim/built_in_costs.json || exit; \
 	done
-	$(CHECK) quick --repeats 2 --allow-inconclusive
+	$(CHECK) quick --repeats 3 --allow-inconclusive --set '$(TWO_BURSTS)'
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks

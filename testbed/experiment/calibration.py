@@ -33,7 +33,7 @@ WORKLOAD = """
 cluster: {{invokers: 4, memory: {memory}Mi}}
 functions: [{{name: cold, memory: 64Mi}}, {{name: warm, memory: 64Mi}}]
 load:
-- {{function: warm, pattern: periodic, every: 100ms, duration: 55s}}
+- {{function: warm, pattern: periodic, every: 100ms, duration: {length_s}s}}
 """
 # Launches one at a time, then more than the engine can take. There are several rounds, so that a
 # slow spell of the machine does not fall on one kind of load alone.
@@ -42,6 +42,7 @@ ROUND = """
 - {{function: cold, pattern: bursts, size: {burst}, spread: {burst}ms, every: 6s,
    start: {bursts_at}s, duration: 12s}}
 """
+ROUNDS, ROUND_S = 3, 20
 PAUSES = 20
 
 
@@ -84,10 +85,9 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
 
 def calibrating_workload(cores: int) -> str:
     burst = 10 * cores
-    rounds = "".join(
-        ROUND.format(alone_at=at, bursts_at=at + 6, burst=burst) for at in range(0, 60, 20)
-    )
-    return WORKLOAD.format(memory=64 * (burst + 4)) + rounds
+    starts_s = range(0, ROUNDS * ROUND_S, ROUND_S)
+    rounds = [ROUND.format(alone_at=at, bursts_at=at + 6, burst=burst) for at in starts_s]
+    return WORKLOAD.format(memory=64 * (burst + 4), length_s=starts_s[-1] + 15) + "".join(rounds)
 
 
 def _loading_times(records: list[Record]) -> Iterator[tuple[float, float]]:

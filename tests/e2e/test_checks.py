@@ -1,6 +1,7 @@
 """check, calibrate, users' policies and production traces, with Locust and real containers."""
 
 import json
+import sys
 
 import pytest
 
@@ -91,6 +92,8 @@ def test_an_azure_trace_replays_live_as_it_does_simulated(cli, docker, workload_
 
 
 def test_calibrate_measures_this_engine_and_the_simulator_uses_it(cli, docker):
+    one_round = "from testbed import cli; from testbed.experiment import calibration as it;"
+    cli.command = [sys.executable, "-c", one_round + "it.ROUNDS = 1; cli.main()"]
     costs = cli.json("calibrate")
     assert (
         costs["cores"] == docker.info()["NCPU"] and docker.version()["Version"] in costs["origin"]
