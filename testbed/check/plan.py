@@ -1,7 +1,7 @@
 """What a check will run and judge. Whatever is wrong with it is refused here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from testbed.check.saved import SavedBaseline, read_baseline
@@ -24,6 +24,7 @@ class CheckPlan:
     baseline: str | SavedBaseline | None
     seeds: Sequence[int]
     tolerances: dict[str, Tolerance]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def trial(self) -> Trial:
@@ -34,22 +35,6 @@ class CheckPlan:
     @property
     def has_one_saved_run(self) -> bool:
         return isinstance(self.baseline, SavedBaseline) and len(self.baseline.runs) == 1
-
-    def warnings(self) -> Iterator[str]:
-        if self._has_equal_sides():
-            yield "Both sides are the same code with the same parameters: no change is under test."
-        if self.has_one_saved_run:
-            yield (
-                f"The baseline is one run, so the verdict holds for seed {self.seeds[0]} alone. "
-                "The folder of a comparison or a check gives several seeds."
-            )
-
-    def _has_equal_sides(self) -> bool:
-        if isinstance(self.baseline, SavedBaseline):
-            saved = self.baseline.runs[0].provenance
-            identity = saved.policy_digest, saved.policy_parameters, saved.testbed_digest
-            return identity == _identity(self.candidate)
-        return self.baseline is not None and _identity(self.baseline) == _identity(self.candidate)
 
 
 def plan_check(
@@ -72,7 +57,17 @@ def plan_check(
     judged = read_tolerances(tolerances) if side else {}
     plan = CheckPlan(workload, candidate, side, seeds, judged)
     check_runs(workload, plan.trial.policies, set(seeds))
-    return plan
+    return replace(plan, warnings=list(_warnings(plan)))
+
+
+def _warnings(plan: CheckPlan) -> Iterator[str]:
+    if plan.baseline is not None and _identity(plan.baseline) == _identity(plan.candidate):
+        yield "Both sides are the same code with the same parameters: no change is under test."
+    if plan.has_one_saved_run:
+        yield (
+            f"The baseline is one run, so the verdict holds for seed {plan.seeds[0]} alone. "
+            "The folder of a comparison or a check gives several seeds."
+        )
 
 
 def _names_a_folder(baseline: str) -> bool:
@@ -94,6 +89,9 @@ def _seeds_of(saved: SavedBaseline, repeats: int | None, seed: int | None) -> li
     return seeds[:repeats]
 
 
-def _identity(label: str) -> tuple[str, dict[str, str], str]:
-    policy = choose_policy(label)
+def _identity(side: str | SavedBaseline) -> tuple[str, dict[str, str], str]:
+    if isinstance(side, SavedBaseline):
+        saved = side.runs[0].provenance
+        return saved.policy_digest, saved.policy_parameters, saved.testbed_digest
+    policy = choose_policy(side)
     return policy.digest(), policy.spelt_arguments(), testbed_digest()

@@ -26,13 +26,12 @@ class Check(Comparison, kw_only=True):
 
 
 def run_check(plan: CheckPlan, runner: Runner, folder: Path, progress: Progress) -> Check:
-    warnings = list(plan.warnings())  # before the runs, in which a policy's file may be edited
-    check = judge(plan, runner.engine.kind, plan.trial.run(runner, folder, progress), warnings)
+    check = judge(plan, runner.engine.kind, plan.trial.run(runner, folder, progress))
     save_files(folder, {CHECK_FILE: as_json(check)})
     return check
 
 
-def judge(plan: CheckPlan, engine: str, own_runs: Runs, warnings: list[str]) -> Check:
+def judge(plan: CheckPlan, engine: str, own_runs: Runs) -> Check:
     policies, runs, saved = list(plan.trial.policies), own_runs, None
     if isinstance(plan.baseline, SavedBaseline):
         saved = plan.baseline
@@ -61,7 +60,7 @@ def judge(plan: CheckPlan, engine: str, own_runs: Runs, warnings: list[str]) -> 
         repeats_needed=max(filter(None, needs)) if can_be_settled else None,
         figures=figures,
         expect=expect,
-        warnings=warnings,
+        warnings=plan.warnings,
         baseline_folder=str(saved.folder) if saved else None,
     )
 

@@ -80,7 +80,7 @@ def check(
     folder = choose_folder(out, f"{workload.name}-check")
     for report in filter(None, (junitxml, markdown)):
         check_writable(report)
-    for warning in plan.warnings() if as_json or not sim else []:  # before minutes are spent
+    for warning in plan.warnings if as_json or not sim else []:  # before minutes are spent
         say(f"warning: {warning}")
     with TerminalProgress() as progress:
         result = run_check(plan, runner, folder, progress)

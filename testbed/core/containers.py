@@ -38,7 +38,7 @@ class Containers:
         for index in (queue.containers, queue.coming, function.containers, function.coming):
             index[container] = None
         self._reserve(invoker, container.reserved)
-        self._move(container, Phase.QUEUED, launch.reason)
+        self._record(container, launch.reason)
         for victim in launch.victims:
             victim.heir = container
             if victim.phase is Phase.REMOVING:
@@ -141,13 +141,16 @@ class Containers:
         if phase not in TRANSITIONS[container.phase]:
             raise AssertionError(f"{container.id} cannot go from {container.phase} to {phase}")
         container.phase = phase
+        self._record(container, reason)
+
+    def _record(self, container: Container, reason: str) -> None:
         self._effects.record(
             ContainerRecord(
                 self._cluster.now,
                 container.id,
                 container.function.spec.name,
                 container.invoker.spec.name,
-                phase,
+                container.phase,
                 self._cluster.reserved,
                 reason,
                 container.heir.id if container.heir else None,

@@ -15,7 +15,7 @@ class Phase(StrEnum):
 
 
 TRANSITIONS = {
-    Phase.QUEUED: {Phase.QUEUED, Phase.STARTING, Phase.GONE},  # it is made, and then recorded
+    Phase.QUEUED: {Phase.STARTING, Phase.GONE},
     Phase.STARTING: {Phase.INITIALISING, Phase.REMOVING},
     Phase.INITIALISING: {Phase.IDLE, Phase.REMOVING},
     Phase.IDLE: {Phase.BUSY, Phase.PAUSED, Phase.REMOVING},

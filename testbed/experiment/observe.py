@@ -11,6 +11,7 @@ from testbed.client import Client
 from testbed.core.outcomes import ErrorKind
 from testbed.core.records import Record, RequestRecord
 from testbed.errors import UnavailableError
+from testbed.experiment.plan import SETTLE_PATIENCE_S
 from testbed.experiment.processes import last_line
 from testbed.experiment.progress import Progress
 from testbed.experiment.summary import INTERRUPTED
@@ -18,7 +19,6 @@ from testbed.load.exchange import Sample
 from testbed.load.generator import Generator
 
 POLL_S = 0.5
-SETTLE_PATIENCE_S = 30.0
 
 
 @dataclass

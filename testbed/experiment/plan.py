@@ -15,6 +15,8 @@ from testbed.policies.catalog import anchored, choose_policy, make_policy, split
 from testbed.policies.sources import is_file
 from testbed.quantities import Duration, Size
 
+SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches that outlast its last reply
+
 
 @dataclass(frozen=True)
 class Run:

@@ -14,7 +14,7 @@ from testbed.api import EngineInfo
 from testbed.core.records import Record
 from testbed.errors import UnavailableError
 from testbed.experiment import folder as files
-from testbed.experiment.plan import Run
+from testbed.experiment.plan import SETTLE_PATIENCE_S, Run
 from testbed.experiment.processes import exit_with_parent
 from testbed.experiment.progress import Progress, Unwatched
 from testbed.experiment.provenance import provenance_of
@@ -90,7 +90,7 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
             simulation.send(batch)
             output.write(*simulation.take_news())
             progress.reached(output.rows_written)
-        simulation.finish()
+        simulation.finish(SETTLE_PATIENCE_S)
         output.write(*simulation.take_news())
         while batch := list(islice(arrivals, BATCH)):
             output.write_unsent(batch)

@@ -47,13 +47,13 @@ class Source:
         }
 
     def make(self, arguments: dict[str, Any]) -> Policy:
-        def make_guarded() -> Policy:
+        def build() -> Policy:
             policy = self.factory(**arguments)
             if not isinstance(policy, Policy):
                 raise TypeError(f"it must return a Policy, not {policy!r:.100}")
-            return guarded(policy, self.factory)
+            return policy if self._is_built_in else guarded(policy, self.factory)
 
-        return self.factory(**arguments) if self._is_built_in else self._try(make_guarded)
+        return self._try(build)
 
     @property
     def _is_built_in(self) -> bool:

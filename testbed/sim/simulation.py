@@ -17,8 +17,6 @@ from testbed.sim.costs import Costs
 from testbed.sim.functions import FunctionTimes
 from testbed.sim.invokers import Invokers
 
-LAUNCH_PATIENCE_S = 30.0  # as long as a live run waits for launches after its last reply
-
 Reply = tuple[int, Arrival, RequestRecord]  # the number is its position in the schedule
 
 
@@ -57,12 +55,12 @@ class Simulation:
             self._sent += 1
             self._handle(events.RequestArrived(request, arrival.function))
 
-    def finish(self) -> None:
+    def finish(self, patience_s: float) -> None:
         """Play until the last reply, and the launches that outlast it."""
         agenda, containers = self._agenda, self._core.cluster.containers
         while self._unanswered:  # each has a deadline
             agenda.advance_to(agenda.next_at)
-        deadline = agenda.now + LAUNCH_PATIENCE_S
+        deadline = agenda.now + patience_s
         while agenda.next_at < deadline and any(it.engine_id is None for it in containers.values()):
             agenda.advance_to(agenda.next_at)
 
