@@ -101,7 +101,9 @@ def shifting(draft: Draft) -> float:
     for number in range(3 * random.randint(6, 10)):
         span_s = number % 3 * turn_s, (number % 3 + 1) * turn_s
         rate = random.choice([0.3, 1, 5])
-        draft.add(draft.poisson(rate, *span_s) + draft.bursts(15, 20, *span_s), random.choice(RUNS_S))
+        draft.add(
+            draft.poisson(rate, *span_s) + draft.bursts(15, 20, *span_s), random.choice(RUNS_S)
+        )
     return random.uniform(0.7, 1.3)
 
 
@@ -121,8 +123,7 @@ def sparse(draft: Draft) -> float:
 
 
 FAMILIES: dict[str, Callable[[Draft], float]] = {
-    each.__name__: each
-    for each in (contended, flooded, assorted, spacious, even, shifting, sparse)
+    each.__name__: each for each in (contended, flooded, assorted, spacious, even, shifting, sparse)
 }
 
 

@@ -66,6 +66,19 @@ class Adviser:
                 self.blame(self.policy.place, error)
         return []
 
+    def most_urgent(self, launches: Iterator[Container]) -> Container | None:
+        if self.policy.urgency is None:
+            return next(launches, None)
+        return max(launches, key=self._urgency, default=None)
+
+    def _urgency(self, launch: Container) -> float:
+        if self.fault is None and (urgency := self.policy.urgency) is not None:
+            try:
+                return legality.check_urgency(urgency(launch, self._cluster))
+            except BaseException as error:
+                self.blame(urgency, error)
+        return 0
+
     def keep_for_s(self, container: Container) -> float:
         if self.fault is None:
             try:

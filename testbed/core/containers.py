@@ -52,7 +52,8 @@ class Containers:
 
     def start_launches(self, engine: Engine) -> None:
         while engine.backlog and len(engine.launching) < engine.launch_limit:
-            container = next(iter(engine.backlog))
+            container = self._adviser.most_urgent(iter(engine.backlog))
+            assert container is not None
             del engine.backlog[container]
             engine.launching[container] = None
             container.launched_at = self._cluster.now

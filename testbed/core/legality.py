@@ -1,6 +1,7 @@
 """Which of a policy's answers the core accepts. Each check returns the answer to act on."""
 
 from collections import Counter
+from math import isnan
 from numbers import Real
 from typing import SupportsIndex
 
@@ -43,6 +44,12 @@ def check_seconds(seconds: object, part: str) -> float:
     if isinstance(seconds, NUMBERS) and (number := float(seconds)) >= 0:  # which NaN is not
         return number
     raise _misshapen(part, "seconds, from zero up", seconds)
+
+
+def check_urgency(urgency: object) -> float:
+    if isinstance(urgency, NUMBERS) and not isnan(number := float(urgency)):
+        return number
+    raise _misshapen("urgency", "a number", urgency)
 
 
 def check_plan(plan: object, cluster: Cluster) -> Plan:

@@ -29,7 +29,8 @@ class Core:
         self.cluster = cluster = Cluster(seed)
         self._adviser = adviser = Adviser(policy, cluster)
         cluster.eviction_order = adviser.eviction_order
-        self._bind = policy.bind
+        # Otherwise the planner decides: an older request, or `scale`, may want the container gone.
+        self._serves_at_once = policy.bind is not Binding.EARLY and not policy.shrinks
         self._limits = limits
         self._effects = effects = Effects(
             _both(record, adviser.observe) if policy.observers else record
@@ -102,7 +103,7 @@ class Core:
     def _give_work(self, container: Container) -> None:
         if container.request is not None:
             self._requests.run(container.request)
-        elif container.queue.waiting and self._bind is not Binding.EARLY:
+        elif container.queue.waiting and self._serves_at_once:
             self._requests.serve_oldest(container.queue)
 
     # Containers

@@ -59,8 +59,8 @@ class Queue:
     def missing(self) -> int:
         """How many containers may be launched for it now."""
         missing = self.wanted - len(self.containers)
-        if self.function.failing:  # one at a time, so that a burst is no storm of launches
-            return min(missing, 1 - len(self.function.coming))
+        if self.function.failing:  # one at a time and only for a request: no storm of launches
+            return min(missing, 1 - len(self.function.coming), len(self.waiting))
         return missing
 
     @property

@@ -8,6 +8,7 @@ from testbed.core.effects import Effects
 from testbed.core.legality import IllegalDecisionError
 from testbed.core.lifecycle import Phase
 from testbed.core.model import Cluster, Invoker, OrderedSet, Queue, Request
+from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Binding, Plan
 from testbed.core.requests import Requests
 
@@ -134,6 +135,8 @@ class Planner:
         queue.wanted = self._adviser.scale(queue) if in_use else 0
         if queue.coming and len(queue.containers) > queue.wanted:
             self._cancel_surplus(queue)
+        if self._policy.shrinks:
+            self._remove_surplus(queue)
         line = (queue.invoker or self._cluster).line
         if (queue.waiting or queue.wanted > len(queue.containers)) and queue.is_in_need:
             line[queue] = queue.short_since
@@ -148,6 +151,12 @@ class Planner:
                 return
             if container.phase is Phase.QUEUED and container.request is None:
                 self._containers.cancel(container)
+
+    def _remove_surplus(self, queue: Queue) -> None:
+        # Only those that are ready count, so none is removed in favour of one that is still to come.
+        while queue.available and len(queue.containers) - len(queue.coming) > queue.wanted:
+            reason = ColdReason.EVICTED if queue.waiting else ColdReason.EXPIRED
+            self._containers.remove(next(iter(queue.available)), reason)
 
     def _commit(self, plan: Plan) -> None:
         self._launches += len(plan)

@@ -70,6 +70,12 @@ class Policy:
     rescale_at: Callable[[Queue, Cluster], float] | None = None
     """When should `scale` be asked again, though nothing changes? Infinity for never."""
 
+    shrinks: bool = False
+    """Are containers beyond what `scale` asks for removed, as soon as they are free?"""
+
+    urgency: Callable[[Container, Cluster], float] | None = None
+    """Which of the launches that wait for an engine is next? The highest, and then the oldest."""
+
     def __post_init__(self) -> None:
         if not isinstance(self.bind, Binding):
             raise TypeError(f"bind must be a Binding, such as Binding.LATE, not {self.bind!r}")
@@ -77,7 +83,7 @@ class Policy:
             raise TypeError("keep must have the methods eviction_order and keep_for_s")
         if not isinstance(self.observers, Sequence):
             raise TypeError("observers must be a list")
-        optional = [part for part in (self.route, self.rescale_at) if part is not None]
+        optional = [it for it in (self.route, self.rescale_at, self.urgency) if it is not None]
         for part in (self.scale, self.place, *optional, *self.observers):
             if not callable(part):
                 raise TypeError(f"a part must be a function, not {part!r}")

@@ -37,6 +37,7 @@ def guarded(policy: Policy, factory: Part | None = None) -> Policy:
         ),
         observers=[fenced(observer, _show_a_copy) for observer in policy.observers],
         rescale_at=policy.rescale_at and fenced(policy.rescale_at),
+        urgency=policy.urgency and fenced(policy.urgency),
     )
 
 

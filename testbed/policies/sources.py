@@ -17,7 +17,11 @@ from testbed.errors import BadInputError, unknown
 from testbed.files import read_bytes
 from testbed.policies.cas import cas
 from testbed.policies.ch_p2c import ch_p2c
+from testbed.policies.fpc import fpc
 from testbed.policies.guard import guarded
+from testbed.policies.hiku import hiku
+from testbed.policies.knative import knative
+from testbed.policies.openwhisk import openwhisk
 from testbed.policies.watchdog import watchdog
 from testbed.quantities import Size
 
@@ -30,7 +34,14 @@ T = TypeVar("T")
 Factory = Callable[..., Policy]
 
 # A factory's docstring and keyword arguments are what `testbed policies` shows.
-BUILT_IN: dict[str, Factory] = {"cas": cas, "ch-p2c": ch_p2c}
+BUILT_IN: dict[str, Factory] = {
+    "cas": cas,
+    "ch-p2c": ch_p2c,
+    "fpc": fpc,
+    "hiku": hiku,
+    "knative": knative,
+    "openwhisk": openwhisk,
+}
 
 
 @dataclass(frozen=True)

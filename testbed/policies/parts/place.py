@@ -32,3 +32,15 @@ def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
                 reason = "room by eviction" if victims else "free memory"
                 return [Launch(queue, invoker, victims, reason)]
     return []
+
+
+def random_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
+    """The same, on any invoker with free memory, or else on any that can make room."""
+    for queue in queues:
+        invokers = [queue.invoker] if queue.invoker else cluster.eligible(queue.function)
+        if free := [it for it in invokers if it.free >= queue.function.spec.memory]:
+            return [Launch(queue, cluster.random.choice(free), [], "free memory")]
+        rooms = [(it, make_room(queue.function, it, cluster)) for it in invokers]
+        if possible := [(invoker, victims) for invoker, victims in rooms if victims]:
+            return [Launch(queue, *cluster.random.choice(possible), "room by eviction")]
+    return []

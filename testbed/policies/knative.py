@@ -1,0 +1,90 @@
+"""Knative's concurrency autoscaler. docs/policies.md has the details."""
+
+from collections import deque
+from collections.abc import Sequence
+from math import ceil, inf
+from typing import Annotated
+
+from msgspec import Meta
+
+from testbed.core.model import Cluster, Queue
+from testbed.core.policy import Binding, Plan, Policy
+from testbed.policies.parts.keep import LeastRecentlyUsed
+from testbed.policies.parts.place import random_fit
+
+TICK_S = 2
+STABLE_WINDOW_S = 60
+PANIC_WINDOW_S = 6
+PANIC_RATIO = 2
+GRACE_BEFORE_ZERO_S = 30
+
+
+def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
+    """Knative's autoscaler: every 2 s, enough containers for the mean concurrency."""
+    scalers: dict[str, Autoscaler] = {}  # of the functions that are not at zero
+
+    def scale(queue: Queue, cluster: Cluster) -> int:
+        name = queue.function.spec.name
+        if name not in scalers and queue.demand:
+            scalers[name] = Autoscaler(cluster.now, utilisation)
+        if name not in scalers:
+            return 0
+        scalers[name].note(cluster.now, queue.demand, len(queue.containers) - len(queue.coming))
+        return scalers[name].wanted or scalers.pop(name).wanted
+
+    def rescale_at(queue: Queue, cluster: Cluster) -> float:
+        scaler = scalers.get(queue.function.spec.name)
+        return scaler.next_tick if scaler else inf
+
+    return Policy(
+        route=None,
+        bind=Binding.LATE,
+        scale=scale,
+        place=place,
+        keep=LeastRecentlyUsed(inf),
+        rescale_at=rescale_at,
+        shrinks=True,
+    )
+
+
+def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
+    """Only a waiting request may evict: idle pools would take each other's memory without end."""
+
+    def may_launch(queue: Queue) -> bool:
+        invokers, memory = cluster.eligible(queue.function), queue.function.spec.memory
+        return bool(queue.waiting) or any(invoker.free >= memory for invoker in invokers)
+
+    return random_fit(list(filter(may_launch, queues)), cluster)
+
+
+class Autoscaler:
+    def __init__(self, now: float, utilisation: float) -> None:
+        self.wanted = 1
+        self.next_tick = now + TICK_S
+        self._utilisation = utilisation
+        self._samples: deque[float] = deque(maxlen=STABLE_WINDOW_S // TICK_S)  # one for each tick
+        self._noted_at, self._concurrency, self._request_seconds = now, 0, 0.0
+        self._panic_until = self._needed_at = -inf
+
+    def note(self, now: float, concurrency: int, ready: int) -> None:
+        self._request_seconds += self._concurrency * (now - self._noted_at)
+        self._noted_at, self._concurrency = now, concurrency
+        if now >= self.next_tick:
+            self._samples.append(self._request_seconds / (now - self.next_tick + TICK_S))
+            self._request_seconds, self.next_tick = 0.0, now + TICK_S
+            self.wanted = self._decide(now, ready)
+
+    def _decide(self, now: float, ready: int) -> int:
+        wanted, in_panic = self._wanted_over(STABLE_WINDOW_S), self._wanted_over(PANIC_WINDOW_S)
+        if in_panic >= PANIC_RATIO * max(ready, 1):
+            self._panic_until = now + STABLE_WINDOW_S
+        if now < self._panic_until:
+            wanted = max(wanted, in_panic, self.wanted)
+        wanted = max(wanted, ready // 2)
+        if wanted or self._concurrency:
+            self._needed_at = now
+        return max(wanted, int(now - self._needed_at < GRACE_BEFORE_ZERO_S))
+
+    def _wanted_over(self, window_s: int) -> int:
+        samples = list(self._samples)[-window_s // TICK_S :]
+        return ceil(round(sum(samples) / len(samples) / self._utilisation, 9))
