@@ -10,6 +10,7 @@ from testbed.core.outcomes import Failure
 from testbed.core.specs import Limits
 
 MAX_PARAMS_BYTES = 2**20
+SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, before and after its requests
 REQUEST_ID_HEADER = "Testbed-Request-Id"
 START_HEADER = "Testbed-Start"
 COLD_REASON_HEADER = "Testbed-Cold-Reason"
@@ -43,7 +44,7 @@ class Conditions(Struct):
 class ContainerStatus(Struct):
     id: str  # the engine's
     name: str
-    function: str
+    function: str | None  # None for a stem cell
     state: Phase
 
 

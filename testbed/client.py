@@ -1,5 +1,6 @@
 """The CLI's client for the HTTP API."""
 
+import time
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -52,6 +53,14 @@ class Client:
 
     def status(self, timeout_s: float = TIMEOUT_S) -> api.Status:
         return self._ask(api.Status, "GET", "/v1/status", timeout=timeout_s)
+
+    def wait_for_launches(self) -> api.Status:
+        deadline = time.monotonic() + api.SETTLE_PATIENCE_S
+        while True:
+            status = self.status()
+            if not any(each.launching for each in status.invokers) or time.monotonic() > deadline:
+                return status
+            time.sleep(0.05)
 
     def deploy(self, package: Package) -> None:
         self._ask(object, "PUT", _path_of(package.name), content=msgspec.json.encode(package))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from testbed.core.specs import FunctionSpec
+from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec
 from testbed.errors import BadInputError
 from testbed.quantities import Duration, Size
 
@@ -18,7 +18,6 @@ ENTRY = "main.py"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 DEFAULT_MEMORY = Size.parse("256Mi")
 DEFAULT_TIMEOUT = Duration.parse("60s")
-DEFAULT_NETWORK = "bridge"
 NO_NETWORK = "none"
 MIN_MEMORY = Size.parse("16Mi")  # the runtime itself takes about half of this
 MAX_MEMORY = Size.parse("1Ti")
@@ -37,7 +36,7 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def spec(self) -> FunctionSpec:
         revision = sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
-        return FunctionSpec(self.name, revision, self.memory, self.timeout_s)
+        return FunctionSpec(self.name, revision, self.memory, self.timeout_s, self.network)
 
     def check(self) -> None:
         """Refuse what can be known to fail without running it."""

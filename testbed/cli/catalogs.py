@@ -4,7 +4,7 @@
 def policies() -> None:
     """List the scheduling policies and their parameters."""
     from testbed.errors import BadInputError
-    from testbed.policies.catalog import DEFAULT_POLICY, spell
+    from testbed.policies.catalog import DEFAULT_POLICY, KEEP_PARTS, spell
     from testbed.policies.sources import find_source, policy_names
 
     for name in policy_names():
@@ -21,7 +21,10 @@ def policies() -> None:
             for it in parameters
         ]
         print("".join(f"    {line}\n" for line in (about, ", ".join(defaults)) if line))
-    print("Parameters follow the name: --policy cas:prefer_warm=false,keep_alive=30s")
+    print("Any policy takes another keep-alive part, as in --policy cas:keep=histogram")
+    for name, part in KEEP_PARTS.items():
+        print(f"    {name:<12} {part.__doc__}")
+    print("\nParameters follow the name: --policy cas:prefer_warm=false,keep_alive=30s")
     print("A path to a Python file is a policy too: --policy ./mine.py")
 
 

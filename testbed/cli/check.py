@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, present, say
+from testbed.cli.common import Engine, EngineKind, Json, StemCells, present, say
 from testbed.cli.run_options import (
     CostsFile,
     Out,
@@ -51,6 +51,7 @@ def check(
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
+    stem_cells: StemCells = None,
     seed: Annotated[
         int | None,
         typer.Option(min=0, max=2**53, metavar="N", help="The first repeat's. [default: 1]"),
@@ -72,7 +73,7 @@ def check(
     from testbed.report.markdown import as_markdown
     from testbed.report.progress import TerminalProgress
 
-    workload = load_workload(name, settings)
+    workload = load_workload(name, settings, stem_cells)
     plan = plan_check(workload, candidate, baseline, repeats, seed, tolerances or [])
     runner = choose_runner(workload, plan.seeds[0], sim, costs, engine)
     if isinstance(plan.baseline, SavedBaseline):

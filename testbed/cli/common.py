@@ -33,6 +33,16 @@ Policy = Annotated[
         "cas:prefer_warm=false. [default: the workload's, or cas]",
     ),
 ]
+StemCells = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        max=64,
+        metavar="N",
+        help="Started runtimes that each invoker keeps for cold starts to take. "
+        "[default: the workload's, or 0]",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 

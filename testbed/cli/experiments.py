@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, Policy, present
+from testbed.cli.common import Engine, EngineKind, Json, Policy, StemCells, present
 from testbed.cli.run_options import (
     CostsFile,
     Out,
@@ -33,6 +33,7 @@ def run(
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
+    stem_cells: StemCells = None,
     seed: Seed = 1,
     settings: Settings = None,
     out: Out = None,
@@ -46,7 +47,9 @@ def run(
 
     if existing and (sim or costs):
         raise BadInputError("--existing loads the testbed that is up, so it cannot be simulated")
-    workload = load_workload(name, settings)
+    if existing and stem_cells is not None:
+        raise BadInputError("--existing keeps the testbed as it is; give --stem-cells to `up`")
+    workload = load_workload(name, settings, stem_cells)
     if existing:
         summary, folder = _run_on_existing(workload, policy, seed, out)
     else:
@@ -75,6 +78,7 @@ def compare(
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
+    stem_cells: StemCells = None,
     seed: Seed = 1,
     settings: Settings = None,
     out: Out = None,
@@ -90,7 +94,7 @@ def compare(
 
     if len(policies) < 2:
         raise BadInputError("a comparison needs two policies, as in --policy ch-p2c --policy cas")
-    workload, seeds = load_workload(name, settings), range(seed, seed + repeats)
+    workload, seeds = load_workload(name, settings, stem_cells), range(seed, seed + repeats)
     check_runs(workload, policies, seeds)
     runner = choose_runner(workload, seed, sim, costs, engine)
     folder = choose_folder(out, f"{workload.name}-compare")

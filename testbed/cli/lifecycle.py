@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, Policy, prepare_engine, print_json, say
+from testbed.cli.common import (
+    Engine,
+    EngineKind,
+    Json,
+    Policy,
+    StemCells,
+    prepare_engine,
+    print_json,
+    say,
+)
 from testbed.errors import BadInputError, UnavailableError
 
 if TYPE_CHECKING:
@@ -30,6 +39,7 @@ def up(
     ] = None,
     policy: Policy = None,
     engine: Engine = EngineKind.DOCKER,
+    stem_cells: StemCells = None,
     port: Annotated[
         int | None,
         typer.Option(
@@ -50,6 +60,8 @@ def up(
     workload = read_workload(file) if file else None
     defaults = workload.file if workload else WorkloadFile()
     cluster = _resized(defaults.cluster, invokers, invoker_memory)
+    if stem_cells is not None:
+        cluster.stem_cells = stem_cells
     policy = anchored(policy or defaults.policy, Path.cwd())
     make_policy(policy)
     setup = prepare_engine(engine, cluster)
@@ -67,6 +79,8 @@ def up(
                     "`testbed down` stops it, and another TESTBED_HOME runs a second one"
                 )
             client.deploy_changed(workload.packages.values() if workload else [])
+            if cluster.stem_cells:
+                client.wait_for_launches()
     print(f"The testbed is {'already ' if was_up else ''}up at {client.url}")
     print(f"Engine: {engine} at {setup.info.endpoint}")
     print(f"Policy: {policy}. Invokers: {len(cluster.each_invoker())}.", flush=True)

@@ -38,11 +38,12 @@ CostsFile = Annotated[
 ]
 
 
-def load_workload(name: str, settings: list[str] | None) -> "Workload":
+def load_workload(name: str, settings: list[str] | None, stem_cells: int | None) -> "Workload":
     from testbed.experiment.figures import FIGURE_NAMES
     from testbed.load.workload import read_workload
 
-    return read_workload(name, settings or [], FIGURE_NAMES)
+    from_flag = [] if stem_cells is None else [f"cluster.stem_cells={stem_cells}"]
+    return read_workload(name, [*(settings or []), *from_flag], FIGURE_NAMES)
 
 
 def choose_runner(

@@ -18,6 +18,11 @@ class ContainerCommand(Command):
 
 class Create(ContainerCommand):
     function: str
+    stem_cell: str | None = None  # which becomes this container, instead of a new one
+
+
+class CreateStemCell(ContainerCommand):
+    network: str
 
 
 class Run(ContainerCommand):

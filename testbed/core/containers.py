@@ -6,7 +6,7 @@ from testbed.core.adviser import Adviser
 from testbed.core.commands import Create, Pause, Remove, Resume
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import BUSY, IDLE, PAUSED, TRANSITIONS, Phase
-from testbed.core.model import Cluster, Container, Engine, Function, Invoker
+from testbed.core.model import Cluster, Container, Engine, Function, Invoker, StemCell
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Launch
 from testbed.core.records import ContainerRecord, StartRecord
@@ -52,21 +52,28 @@ class Containers:
 
     def start_launches(self, engine: Engine) -> None:
         while engine.backlog and len(engine.launching) < engine.launch_limit:
-            container = self._adviser.most_urgent(iter(engine.backlog))
-            assert container is not None
-            del engine.backlog[container]
-            engine.launching[container] = None
-            container.launched_at = self._cluster.now
-            self._move(container, Phase.STARTING)
-            self._allow(container, self._limits.launch_timeout_s)
-            self._effects.commands.append(
-                Create(container.invoker.spec.name, container.id, container.function.spec.name)
-            )
+            with_room = (each for each in engine.backlog if each.invoker.excess <= 0)
+            if (container := self._adviser.most_urgent(with_room)) is None:
+                return
+            self.begin_launch(container)
+
+    def begin_launch(self, container: Container, stem_cell: StemCell | None = None) -> None:
+        invoker, function = container.invoker, container.function.spec.name
+        del invoker.engine.backlog[container]
+        invoker.engine.launching[container] = None
+        container.launched_at = self._cluster.now
+        container.was_stem_cell = stem_cell is not None
+        self._move(container, Phase.STARTING)
+        self._allow(container, self._limits.launch_timeout_s)
+        self._effects.commands.append(
+            Create(invoker.spec.name, container.id, function, stem_cell.id if stem_cell else None)
+        )
 
     def started(self, container: Container, engine_id: str) -> None:
         container.engine_id = engine_id
         container.started_at = self._cluster.now
-        self._effects.record(StartRecord(self._cluster.now, container.id, engine_id))
+        if not container.was_stem_cell:
+            self._effects.record(StartRecord(self._cluster.now, container.id, engine_id))
         self.leave_engine(container)
         if container.phase is Phase.STARTING:
             self._move(container, Phase.INITIALISING)
@@ -163,8 +170,8 @@ class Containers:
         self._effects.alarms.set(container, self._cluster.now + seconds)
 
     def _reserve(self, invoker: Invoker, memory: int) -> None:
-        invoker.reserved += memory
-        self._cluster.reserved += memory
+        self._cluster.reserve(invoker, memory)
+        self._effects.changed_invokers[invoker] = None
 
     def _offer_memory_of(self, container: Container) -> None:
         container.invoker.leaving[container] = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from testbed.core.alarms import Alarms
 from testbed.core.commands import Command
-from testbed.core.model import Container, Engine, Invoker, OrderedSet, Queue, Request
+from testbed.core.model import Container, Engine, Invoker, OrderedSet, Queue, Request, StemCell
 from testbed.core.records import Record
 
 
@@ -13,8 +13,9 @@ from testbed.core.records import Record
 class Effects:
     record: Callable[[Record], None]
     commands: list[Command] = field(default_factory=list)
-    alarms: Alarms[Container | Request | Queue] = field(default_factory=Alarms)
+    alarms: Alarms[Container | Request | Queue | StemCell] = field(default_factory=Alarms)
     # Only what these name is looked at again, so the work does not grow with the cluster.
     changed_queues: OrderedSet[Queue] = field(default_factory=dict)
     roomier_invokers: OrderedSet[Invoker] = field(default_factory=dict)
+    changed_invokers: OrderedSet[Invoker] = field(default_factory=dict)  # for their stem cells
     changed_engines: OrderedSet[Engine] = field(default_factory=dict)

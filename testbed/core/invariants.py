@@ -3,7 +3,8 @@
 from collections import Counter
 
 from testbed.core.lifecycle import AVAILABLE, COMING, LIVE, Phase
-from testbed.core.model import Cluster, Container, Function, Queue
+from testbed.core.model import Cluster, Container, Function, Invoker, Queue
+from testbed.core.specs import STEM_CELL_MEMORY
 
 
 def check_invariants(cluster: Cluster) -> None:
@@ -57,7 +58,7 @@ def _check_container(container: Container, cluster: Cluster) -> None:
 
 
 def _check_invokers(cluster: Cluster, queues: set[Queue]) -> None:
-    assert cluster.reserved == sum(invoker.reserved for invoker in cluster.invokers.values())
+    assert cluster.reserved == sum(invoker.in_use for invoker in cluster.invokers.values())
     for invoker in cluster.invokers.values():
         own = {each for each in cluster.containers.values() if each.invoker is invoker}
         assert set(invoker.containers) == own
@@ -65,8 +66,18 @@ def _check_invokers(cluster: Cluster, queues: set[Queue]) -> None:
         removing = {each for each in own if each.phase is Phase.REMOVING}
         assert set(invoker.leaving) == {each for each in removing if each.heir is None}
         assert invoker.reserved == sum(each.reserved for each in own) <= invoker.spec.memory
+        _check_stem_cells(invoker, cluster)
         waiting = sum(len(queue.waiting) for queue in queues if queue.invoker is invoker)
         assert invoker.load == waiting + sum(each.request is not None for each in own)
+
+
+def _check_stem_cells(invoker: Invoker, cluster: Cluster) -> None:
+    own = [cell for cell in cluster.stem_cells.values() if cell.invoker is invoker]
+    assert list(invoker.stem_cells) == own
+    assert invoker.stem_memory == len(own) * STEM_CELL_MEMORY
+    begun = sum(each.reserved for each in invoker.containers if each.phase is not Phase.QUEUED)
+    assert begun + invoker.stem_memory <= invoker.spec.memory
+    assert invoker.excess <= 0 or any(cell.phase is Phase.REMOVING for cell in own)
 
 
 def _check_engines(cluster: Cluster) -> None:
@@ -75,8 +86,11 @@ def _check_engines(cluster: Cluster) -> None:
         clear = {each for each in own if each.phase is Phase.QUEUED and not each.victims}
         assert set(engine.backlog) == clear
         assert {each for each in own if each.phase is Phase.STARTING} <= set(engine.launching)
-        assert len(engine.launching) <= engine.launch_limit
-        assert not engine.backlog or len(engine.launching) == engine.launch_limit
+        creating = [it for it in engine.launching if not getattr(it, "was_stem_cell", False)]
+        assert len(creating) <= engine.launch_limit
+        has_a_turn_free = len(engine.launching) < engine.launch_limit
+        assert not has_a_turn_free or all(each.invoker.excess > 0 for each in engine.backlog)
+        assert not engine.stem_backlog or engine.backlog or engine.launching
 
 
 def _check_requests(cluster: Cluster, queues: set[Queue]) -> None:

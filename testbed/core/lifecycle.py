@@ -6,6 +6,7 @@ from enum import StrEnum
 class Phase(StrEnum):
     QUEUED = "queued"  # decided; waits for its victims to go, then for a turn on the engine
     STARTING = "starting"  # the engine creates it, and the runtime boots
+    STEM_CELL = "stem_cell"  # started with no function; it is gone once a launch has taken it
     INITIALISING = "initialising"  # the function's module-level code runs
     IDLE = "idle"
     BUSY = "busy"
@@ -16,7 +17,8 @@ class Phase(StrEnum):
 
 TRANSITIONS = {
     Phase.QUEUED: {Phase.STARTING, Phase.GONE},
-    Phase.STARTING: {Phase.INITIALISING, Phase.REMOVING},
+    Phase.STARTING: {Phase.INITIALISING, Phase.STEM_CELL, Phase.REMOVING},
+    Phase.STEM_CELL: {Phase.REMOVING, Phase.GONE},
     Phase.INITIALISING: {Phase.IDLE, Phase.REMOVING},
     Phase.IDLE: {Phase.BUSY, Phase.PAUSED, Phase.REMOVING},
     Phase.BUSY: {Phase.IDLE, Phase.REMOVING},

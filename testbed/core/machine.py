@@ -11,13 +11,14 @@ from testbed.core.commands import Command, SetTimer
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import AVAILABLE, BUSY, COMING, LIVE, Phase
-from testbed.core.model import Cluster, Container, Function, Queue, Request
+from testbed.core.model import Cluster, Container, Function, Queue, Request, StemCell
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure
 from testbed.core.planner import Planner
 from testbed.core.policy import Binding, Policy
 from testbed.core.records import Record
 from testbed.core.requests import Requests
 from testbed.core.specs import Limits
+from testbed.core.stem_cells import StemCells
 
 
 class Core:
@@ -37,7 +38,10 @@ class Core:
         )
         self._containers = Containers(cluster, effects, adviser, limits)
         self._requests = Requests(cluster, effects, self._containers, adviser, limits)
-        self._planner = Planner(cluster, effects, self._containers, self._requests, adviser)
+        self._stem_cells = StemCells(cluster, effects, self._containers, limits)
+        self._planner = Planner(
+            cluster, effects, self._containers, self._stem_cells, self._requests, adviser
+        )
         self._timer_at = inf
         self._refusal: Failure | None = None  # once set, every request's answer
         self._handlers: dict[type[events.Event], Callable[[Any], None]] = {
@@ -112,6 +116,9 @@ class Core:
         container = self.cluster.containers.get(event.container)
         if container is not None and container.engine_id is None:
             self._containers.started(container, event.engine_id)
+            self._stem_cells.note_success(container)
+        elif cell := self.cluster.stem_cells.get(event.container):
+            self._stem_cells.started(cell, event.engine_id)
 
     def _container_ready(self, event: events.ContainerReady) -> None:
         container = self.cluster.containers.get(event.container)
@@ -125,6 +132,8 @@ class Core:
         self._give_work(container)
 
     def _container_failed(self, event: events.ContainerFailed) -> None:
+        if cell := self.cluster.stem_cells.get(event.container):
+            self._stem_cells.failed(cell)
         container = self.cluster.containers.get(event.container)
         if container is None or container.phase not in LIVE:
             return
@@ -158,6 +167,8 @@ class Core:
         container = self.cluster.containers.get(event.container)
         if container is not None and container.phase is Phase.REMOVING:
             self._containers.gone(container)
+        elif cell := self.cluster.stem_cells.get(event.container):
+            self._stem_cells.gone(cell)
 
     # Functions and invokers
 
@@ -167,10 +178,12 @@ class Core:
         if old is not None:
             new.last_loss = ColdReason.REDEPLOYED if old.containers else old.last_loss
             self._retire(old)
+        self._stem_cells.follow_functions()
 
     def _function_deleted(self, event: events.FunctionDeleted) -> None:
         if function := self.cluster.functions.pop(event.function, None):
             self._retire(function)
+        self._stem_cells.follow_functions()
 
     def _retire(self, function: Function) -> None:
         """Calls that are running finish on the old code."""
@@ -179,13 +192,15 @@ class Core:
         self._clear_out(not_busy, list(function.queues.values()), ColdReason.REDEPLOYED)
 
     def _invoker_joined(self, event: events.InvokerJoined) -> None:
-        self._effects.roomier_invokers[self.cluster.add_invoker(event.spec)] = None
+        invoker = self.cluster.add_invoker(event.spec)
+        self._effects.roomier_invokers[invoker] = self._effects.changed_invokers[invoker] = None
 
     def _invoker_lost(self, event: events.InvokerLost) -> None:
         invoker = self.cluster.invokers.get(event.invoker)
         if invoker is None:
             return
         self.cluster.drop_invoker(invoker)
+        self._stem_cells.lose_all(invoker)
         live = [container for container in invoker.containers if container.phase in LIVE]
         for container in live:
             if container.phase is Phase.BUSY and container.request is not None:
@@ -222,6 +237,7 @@ class Core:
 
     def _stop_serving(self, refusal: Failure) -> None:
         self._refusal = refusal
+        self._stem_cells.close()
         for request in list(self.cluster.requests.values()):
             container = request.container
             self._requests.fail(request, refusal.kind, refusal.message)
@@ -240,6 +256,8 @@ class Core:
                     self._request_overdue(overdue)
                 case Queue():
                     self._effects.changed_queues[overdue] = None
+                case StemCell():
+                    self._stem_cells.failed(overdue)
 
     def _container_overdue(self, container: Container) -> None:
         spec = container.function.spec

@@ -82,23 +82,41 @@ class Queue:
 class Engine:
     launch_limit: int
     backlog: OrderedSet[Container] = field(default_factory=dict)  # lack only a turn, oldest first
-    launching: OrderedSet[Container] = field(default_factory=dict)
+    stem_backlog: OrderedSet[StemCell] = field(default_factory=dict)
+    launching: OrderedSet[Container | StemCell] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Invoker:
     spec: InvokerSpec
     engine: Engine
-    reserved: int = 0
+    reserved: int = 0  # for containers
+    stem_memory: int = 0
     load: int = 0  # requests that wait or run here
     containers: OrderedSet[Container] = field(default_factory=dict)  # all that hold memory
     available: OrderedSet[Container] = field(default_factory=dict)  # least recently used first
     leaving: OrderedSet[Container] = field(default_factory=dict)  # being removed, with no heir
     line: dict[Queue, float] = field(default_factory=dict)  # its queues in need, and since when
+    stem_cells: OrderedSet[StemCell] = field(default_factory=dict)  # all that hold memory
 
     @property
     def free(self) -> int:
         return self.spec.memory - self.reserved
+
+    @property
+    def excess(self) -> int:
+        """Above zero while launches wait for stem cells to give way."""
+        return self.stem_memory - self.free
+
+    @property
+    def in_use(self) -> int:
+        return min(self.spec.memory, self.reserved + self.stem_memory)
+
+    @property
+    def unstarted(self) -> int:
+        """How many of its containers and stem cells the engine has yet to start."""
+        containers = sum(each.engine_id is None for each in self.containers)
+        return containers + sum(each.engine_id is None for each in self.stem_cells)
 
     @property
     def is_at_rest(self) -> bool:
@@ -117,12 +135,22 @@ class Container:
     phase: Phase = Phase.QUEUED
     request: Request | None = None
     engine_id: str | None = None
+    was_stem_cell: bool = False
     calls: int = 0
     launched_at: float = inf
     started_at: float = inf
     ready_at: float = inf
     last_used_at: float = inf
     expires_at: float = inf
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class StemCell:
+    id: str
+    invoker: Invoker
+    network: str
+    phase: Phase = Phase.QUEUED
+    engine_id: str | None = None
 
 
 class Request(Struct, eq=False):  # a Struct is quicker to make, and there is one for each call
@@ -149,9 +177,10 @@ class Cluster:
         self.invokers: dict[str, Invoker] = {}
         self.engines: dict[str, Engine] = {}
         self.containers: dict[str, Container] = {}
+        self.stem_cells: dict[str, StemCell] = {}
         self.requests: dict[str, Request] = {}
         self.line: dict[Queue, float] = {}  # the cluster-wide queues in need, and since when
-        self.reserved = 0
+        self.reserved = 0  # for containers and stem cells
         self.queued = 0  # requests that do not run yet
 
     def eligible(self, function: Function) -> OrderedSet[Invoker]:
@@ -166,6 +195,12 @@ class Cluster:
                 if invoker.spec.memory >= function.spec.memory
             }
         return function.eligible
+
+    def reserve(self, invoker: Invoker, for_containers: int = 0, for_stem_cells: int = 0) -> None:
+        self.reserved -= invoker.in_use
+        invoker.reserved += for_containers
+        invoker.stem_memory += for_stem_cells
+        self.reserved += invoker.in_use
 
     def add_invoker(self, spec: InvokerSpec) -> Invoker:
         engine = self.engines.setdefault(spec.engine, Engine(spec.launch_limit))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 class Start(StrEnum):
     COLD = "cold"
+    PREWARMED = "prewarmed"  # cold, but on a stem cell
     RESUMED = "resumed"
     WARM = "warm"
 

@@ -11,6 +11,7 @@ from testbed.core.model import Cluster, Invoker, OrderedSet, Queue, Request
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Binding, Plan
 from testbed.core.requests import Requests
+from testbed.core.stem_cells import StemCells
 
 # A `scale` that wants a container only while it has none would keep one event going for ever.
 MAX_LAUNCHES_UNDONE = 1000
@@ -24,12 +25,14 @@ class Planner:
         cluster: Cluster,
         effects: Effects,
         containers: Containers,
+        stem_cells: StemCells,
         requests: Requests,
         adviser: Adviser,
     ) -> None:
         self._cluster = cluster
         self._effects = effects
         self._containers = containers
+        self._stem_cells = stem_cells
         self._requests = requests
         self._adviser = adviser
         self._policy = adviser.policy
@@ -41,9 +44,13 @@ class Planner:
         self._gather(contenders)
         if contenders:
             self._help(contenders)
-        engines = self._effects.changed_engines
+        invokers, engines = self._effects.changed_invokers, self._effects.changed_engines
+        while invokers:
+            del invokers[invoker := next(iter(invokers))]
+            self._stem_cells.tend(invoker)
         while engines:
-            self._containers.start_launches(engines.popitem()[0])
+            self._containers.start_launches(engine := engines.popitem()[0])
+            self._stem_cells.start_one_if_idle(engine)
 
     def blame_neglect(self, request: Request) -> None:
         """A request that times out with nothing in its way is the policy's fault."""
@@ -153,7 +160,7 @@ class Planner:
                 self._containers.cancel(container)
 
     def _remove_surplus(self, queue: Queue) -> None:
-        # Only those that are ready count, so none is removed in favour of one that is still to come.
+        # Only ready ones count, so that none is removed in favour of one still to come.
         while queue.available and len(queue.containers) - len(queue.coming) > queue.wanted:
             reason = ColdReason.EVICTED if queue.waiting else ColdReason.EXPIRED
             self._containers.remove(next(iter(queue.available)), reason)

@@ -19,6 +19,19 @@ class ContainerRecord(Struct, tag="container", omit_defaults=True, gc=False):
     heir: str | None = None  # the launch that claims its memory
 
 
+class StemCellRecord(Struct, tag="stem_cell", omit_defaults=True, gc=False):
+    """A stem cell entered a phase."""
+
+    at: float
+    container: str
+    network: str
+    invoker: str
+    phase: Phase
+    reserved: int
+    reason: str = ""
+    heir: str | None = None  # the launch that took it
+
+
 class StartRecord(Struct, tag="start", gc=False):
     """The engine really started a container, whether or not it was still wanted."""
 
@@ -46,4 +59,4 @@ class RequestRecord(Struct, tag="request", omit_defaults=True, gc=False):
     run_s: float = 0.0
 
 
-Record = ContainerRecord | StartRecord | RequestRecord
+Record = ContainerRecord | StemCellRecord | StartRecord | RequestRecord

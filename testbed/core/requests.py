@@ -13,7 +13,7 @@ from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
 
-WAITED_FOR_LAUNCH = {Start.COLD, None}  # None if it failed meanwhile
+WAITED_FOR_LAUNCH = {Start.COLD, Start.PREWARMED, None}  # None if it failed meanwhile
 
 
 class Requests:
@@ -164,7 +164,7 @@ def _kind_of_start(request: Request, container: Container) -> Start:
     if container.phase is PAUSED:
         return Start.RESUMED
     if container.calls == 0 and request.arrived_at < container.ready_at:
-        return Start.COLD
+        return Start.PREWARMED if container.was_stem_cell else Start.COLD
     return Start.WARM
 
 

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 # A short timeout should not rule out a slow import.
 MIN_INIT_TIMEOUT_S = 10.0
+DEFAULT_NETWORK = "bridge"
+STEM_CELL_MEMORY = 32 * 2**20  # a bare runtime takes about a quarter of this
 
 
 class FunctionSpec(Struct, frozen=True):
@@ -11,6 +13,7 @@ class FunctionSpec(Struct, frozen=True):
     revision: str
     memory: int
     timeout_s: float
+    network: str = DEFAULT_NETWORK
 
     @property
     def init_timeout_s(self) -> float:
@@ -30,3 +33,4 @@ class Limits(Struct, frozen=True):
     launch_timeout_s: float = 60.0
     # Pausing and resuming cost about 11 ms each, too much to pay around every call.
     pause_after_s: float = 10.0
+    stem_cells: int = 0  # on each invoker, for each network in use

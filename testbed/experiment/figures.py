@@ -41,6 +41,7 @@ class Figures(Struct, kw_only=True):
     ok_rps: float = 0.0
     cold_starts: int = 0
     cold_reasons: dict[str, int] = field(default_factory=lambda: dict.fromkeys(ColdReason, 0))
+    prewarmed_starts: int = 0  # those of the cold starts that took a stem cell
     resumed_starts: int = 0
     containers_created: int = 0
     evictions: int = 0

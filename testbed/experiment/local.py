@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,9 @@ from testbed.home import Home, Running
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
 from testbed.load.schema import ClusterEntry
+from testbed.package import Package
 from testbed.scheduler.settings import SchedulerSettings
+from testbed.scheduler.store import FunctionStore
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8640
@@ -35,6 +37,9 @@ class Blueprint:
     seed: int = 1
     port: int | None = 0  # None for the usual port, or a free one if that is taken
     dies_with_us: bool = True
+    functions: Sequence[
+        Package
+    ] = ()  # there from the start, so that the first stem cells suit them
 
 
 class LocalTestbed:
@@ -103,6 +108,8 @@ class LocalTestbed:
     def _spawn(self, blueprint: Blueprint) -> None:
         home, cluster = self.home, blueprint.cluster
         testbed_id, token = home.testbed_id(), home.new_token()
+        for package in blueprint.functions:
+            FunctionStore(home.functions).save(package)
         # Bound here, so that invokers can dial while the scheduler is still starting.
         with _listen(blueprint.port) as http, _listen(0) as link:
             url, link_address = f"http://{LOOPBACK}:{http.getsockname()[1]}", link.getsockname()

@@ -11,7 +11,6 @@ from testbed.client import Client
 from testbed.core.outcomes import ErrorKind
 from testbed.core.records import Record, RequestRecord
 from testbed.errors import UnavailableError
-from testbed.experiment.plan import SETTLE_PATIENCE_S
 from testbed.experiment.processes import last_line
 from testbed.experiment.progress import Progress
 from testbed.experiment.summary import INTERRUPTED
@@ -31,10 +30,14 @@ class Observation:
 
 
 def observe(
-    client: Client, generator: Generator, deaths: Callable[[], list[str]], progress: Progress
+    client: Client,
+    generator: Generator,
+    next_record: int,
+    deaths: Callable[[], list[str]],
+    progress: Progress,
 ) -> Observation:
-    seen = Observation(client.status())
-    next_record, answered, is_refused = seen.before.scheduler.next_record, 0, False
+    seen = Observation(client.wait_for_launches())  # of stem cells
+    answered, is_refused = 0, False
     first_log_line = client.logs(start=sys.maxsize).next
 
     def read_records() -> None:
@@ -56,7 +59,8 @@ def observe(
             while generator.exit_code is None and not is_refused:
                 time.sleep(POLL_S)
                 read_records()
-        after = _wait_for_launches(client)
+        # A launch may outlast the last reply, and still counts as a container created.
+        after = client.wait_for_launches()
         if after.scheduler.policy_fault:
             seen.problems.append(after.scheduler.policy_fault)
         elif generator.exit_code != 0:
@@ -74,13 +78,3 @@ def observe(
         seen.logs = client.logs(start=first_log_line).entries
     seen.samples = generator.samples()
     return seen
-
-
-def _wait_for_launches(client: Client) -> Status:
-    """A launch may outlast the last reply, and still counts as a container created."""
-    deadline = time.monotonic() + SETTLE_PATIENCE_S
-    while True:
-        status = client.status()
-        if not any(each.launching for each in status.invokers) or time.monotonic() > deadline:
-            return status
-        time.sleep(0.05)

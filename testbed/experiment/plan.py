@@ -15,8 +15,6 @@ from testbed.policies.catalog import anchored, choose_policy, make_policy, split
 from testbed.policies.sources import is_file
 from testbed.quantities import Duration, Size
 
-SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches that outlast its last reply
-
 
 @dataclass(frozen=True)
 class Run:
@@ -81,6 +79,7 @@ def cluster_of(status: Status) -> ClusterEntry:
         queue_length=limits.queue_length,
         queue_timeout=Duration(limits.queue_timeout_s),
         pause_after=Duration(limits.pause_after_s),
+        stem_cells=limits.stem_cells,
     )
 
 

@@ -37,7 +37,8 @@ class LiveRunner:
 
     def run_each(self, jobs: Sequence[tuple[Run, Path]], progress: Progress) -> Iterator[Summary]:
         for number, (run, folder) in enumerate(jobs, 1):
-            blueprint = Blueprint(run.workload.file.cluster, run.policy, self.setup, run.seed)
+            cluster, functions = run.workload.file.cluster, list(run.workload.packages.values())
+            blueprint = Blueprint(cluster, run.policy, self.setup, run.seed, functions=functions)
             title = f"Run {number} of {len(jobs)}"
             with private_testbed(blueprint) as testbed, testbed.client() as client:
                 summary = run_on(client, run, folder, progress, title, testbed.deaths)
@@ -59,16 +60,19 @@ def run_on(
     status, policy = client.status(), choose_policy(run.policy)
     engine = status.invokers[0].engine
     provenance = provenance_of(run, policy, engine, status.scheduler.seed, status.id)
+    # All that a private testbed has done is this run's, such as starting stem cells.
+    first_record = 0 if run.is_private else status.scheduler.next_record
+    reserved_before = sum(invoker.reserved for invoker in status.invokers) if first_record else 0
     title += f": {run.policy}, seed {run.seed}, {schedule[-1].at_s:,.0f} s"
     progress.begin(title, len(schedule), "requests")
     with TemporaryDirectory(prefix="testbed-locust-") as scratch:
         patience_s = _longest_reply_s(workload)
         generator = Generator(schedule, client.url, client.token, patience_s, Path(scratch))
-        seen = observe(client, generator, deaths, progress)
+        seen = observe(client, generator, first_record, deaths, progress)
         locust_log = generator.log.read_bytes()
 
     rows, unaccounted = join_rows(schedule, seen.samples, seen.records, float(workload.file.warmup))
-    tally = Tally(reserved_before=sum(invoker.reserved for invoker in seen.before.invokers))
+    tally = Tally(reserved_before)
     tally.add_rows(rows, answers_to(rows, seen.records))
     tally.add_records(seen.records)
     summary = summarise(run, tally, seen.problems + unaccounted, provenance)

@@ -10,11 +10,11 @@ from pathlib import Path
 from traceback import print_exception
 from typing import BinaryIO
 
-from testbed.api import EngineInfo
+from testbed.api import SETTLE_PATIENCE_S, EngineInfo
 from testbed.core.records import Record
 from testbed.errors import UnavailableError
 from testbed.experiment import folder as files
-from testbed.experiment.plan import SETTLE_PATIENCE_S, Run
+from testbed.experiment.plan import Run
 from testbed.experiment.processes import exit_with_parent
 from testbed.experiment.progress import Progress, Unwatched
 from testbed.experiment.provenance import provenance_of

@@ -8,7 +8,7 @@ from math import inf
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
-from testbed.core.records import ContainerRecord, Record, RequestRecord, StartRecord
+from testbed.core.records import ContainerRecord, Record, RequestRecord, StartRecord, StemCellRecord
 from testbed.experiment.figures import Figures, Requests, Spread
 from testbed.experiment.rows import OK, Row
 
@@ -58,7 +58,7 @@ class Tally:
     def add_records(self, records: Iterable[Record]) -> None:
         reserved, removing = self._reserved[-1], Phase.REMOVING
         for record in records:
-            if type(record) is ContainerRecord:
+            if type(record) is ContainerRecord or type(record) is StemCellRecord:
                 if record.reserved != reserved:
                     self._reserved_from.append(record.at)
                     self._reserved.append(reserved := record.reserved)
@@ -72,24 +72,23 @@ class Tally:
         # A trace whose calls all come at one instant has no length of its own.
         offered_for_s = (load_end_s - warmup_end_s) or until_last_reply_s
         scheduled, ok = self._outcomes.total(), self._outcomes[OK]
+        counted_from = self._began if warmup_end_s else -inf  # stem cells start before any call
         return Figures(
             requests=Requests(scheduled, ok, scheduled - ok),
             failures={str(kind): count for kind, count in self._outcomes.items() if kind != OK},
             offered_rps=_rate(scheduled, offered_for_s),
             ok_rps=_rate(ok, until_last_reply_s),
-            cold_starts=self._starts[Start.COLD],
+            cold_starts=self._starts[Start.COLD] + self._starts[Start.PREWARMED],
             cold_reasons={reason.value: self._cold_reasons[reason] for reason in ColdReason},
+            prewarmed_starts=self._starts[Start.PREWARMED],
             resumed_starts=self._starts[Start.RESUMED],
-            containers_created=self._count_since_began(self._created_at),
-            evictions=self._count_since_began(self._evicted_at),
+            containers_created=_count_since(counted_from, self._created_at),
+            evictions=_count_since(counted_from, self._evicted_at),
             memory_gib_s=round(self._byte_seconds() / 2**30, 3),
             latency_ms=Spread.of(self._latencies_ms),
             wait_ms=Spread.of(self._waits_ms),
             lag_ms=Spread.of(self._lags_ms),
         )
-
-    def _count_since_began(self, times: Sequence[float]) -> int:
-        return len(times) - bisect_left(times, self._began)
 
     def _byte_seconds(self) -> float:
         periods = zip(
@@ -99,6 +98,10 @@ class Tally:
             reserved * max(0.0, min(until, self._ended) - max(since, self._began))
             for reserved, since, until in periods
         )
+
+
+def _count_since(start: float, times: Sequence[float]) -> int:
+    return len(times) - bisect_left(times, start)
 
 
 def _rate(count: int, seconds: float) -> float:

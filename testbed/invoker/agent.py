@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 
 from testbed.core import commands
+from testbed.core.specs import STEM_CELL_MEMORY
 from testbed.errors import UnavailableError
 from testbed.invoker.conditions import read_conditions
 from testbed.invoker.engines import Engine, engine_class
@@ -37,10 +38,13 @@ class Agent(Channel[messages.ToInvoker]):
                 self._packages[package.name] = package
             case messages.Uninstall(function):
                 del self._packages[function]
+            case commands.Create(container=name, function=function, stem_cell=str(stem_cell)):
+                self._instances[name] = self._instances.pop(stem_cell)
+                self._instances[name].become(name, self._packages[function])
             case commands.Create(container=name, function=function):
-                instance = Instance(name, self._packages[function], self._engine, self.send)
-                self._instances[name] = instance
-                instance.launch()
+                self._launch(name, self._packages[function])
+            case commands.CreateStemCell(container=name, network=network):
+                self._launch(name, Package("", {}, STEM_CELL_MEMORY, network=network))
             case commands.Pause():
                 self._instances[message.container].pause()
             case commands.Resume():
@@ -48,6 +52,10 @@ class Agent(Channel[messages.ToInvoker]):
             case commands.Remove(container=name):
                 removal = self._instances[name].remove()
                 removal.add_done_callback(lambda _: self._instances.pop(name))
+
+    def _launch(self, name: str, package: Package) -> None:
+        self._instances[name] = Instance(name, package, self._engine, self.send)
+        self._instances[name].launch()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._stop.set()

@@ -1,4 +1,4 @@
-"""One container of one function, from its creation to its removal."""
+"""One container, from its creation to its removal. With no code to load, it is a stem cell."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ class Instance:
         self._report = report
         self._sandbox = engine.sandbox(name, package, self)
         self._replies = runtime.reply_reader()
-        self._log = OutputLog(lambda lines: report(Printed(package.name, name, lines)))
+        self._log = OutputLog(lambda lines: report(Printed(self._package.name, self._name, lines)))
         self._last_step: asyncio.Task[None] | None = None
         self._request: str | None = None  # the call that the runtime has been sent
         self._started = self._start_reported = self._ready = False
@@ -44,6 +44,11 @@ class Instance:
 
     def launch(self) -> None:
         self._then(self._start)
+
+    def become(self, name: str, package: Package) -> None:
+        """Turn a stem cell into a function's container, which from now on reports as `name`."""
+        self._name, self._package, self._start_reported = name, package, False
+        self._then(self._specialise)
 
     def call(self, call: Call) -> None:
         if self._last_step is None or self._last_step.done():
@@ -85,8 +90,7 @@ class Instance:
         elif kind in SURVIVABLE:
             self._reply(run_s, b"", Failure(SURVIVABLE[kind], body.decode(errors="replace")))
         elif kind == runtime.HELLO:
-            self._report_start()
-            self._sandbox.write(runtime.load_frames(self._package))
+            self._load()
         elif kind == runtime.READY:
             self._ready = True
             self._report(events.ContainerReady(self._name))
@@ -128,6 +132,17 @@ class Instance:
     async def _start(self) -> None:
         await self._sandbox.start()
         self._started = True
+
+    async def _specialise(self) -> None:
+        await self._sandbox.limit_memory(self._package.memory)
+        if self._ended:  # the scheduler took it before hearing of that
+            raise EngineError("its stem cell had ended")
+        self._load()
+
+    def _load(self) -> None:
+        self._report_start()
+        if self._package.files:
+            self._sandbox.write(runtime.load_frames(self._package))
 
     async def _report_exit(self) -> None:
         ending = await self._sandbox.ending()

@@ -60,6 +60,7 @@ ToInvoker = (
     | Install
     | Uninstall
     | commands.Create
+    | commands.CreateStemCell
     | commands.Pause
     | commands.Resume
     | commands.Remove

@@ -13,6 +13,7 @@ from testbed.quantities import Duration, Size
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**6)]
 DEFAULT_LIMITS = Limits()
+MAX_STEM_CELLS = 64
 MAX_REQUESTS = 10_000_000
 
 
@@ -28,6 +29,7 @@ class ClusterEntry(Struct):
     queue_length: AtLeastOne = DEFAULT_LIMITS.queue_length
     queue_timeout: Duration = Duration(DEFAULT_LIMITS.queue_timeout_s)
     pause_after: Duration = Duration(DEFAULT_LIMITS.pause_after_s)
+    stem_cells: Annotated[int, Meta(ge=0, le=MAX_STEM_CELLS)] = 0
 
     def each_invoker(self) -> list[InvokerEntry]:
         if isinstance(self.invokers, list):
@@ -39,6 +41,7 @@ class ClusterEntry(Struct):
             queue_length=self.queue_length,
             queue_timeout_s=float(self.queue_timeout),
             pause_after_s=float(self.pause_after),
+            stem_cells=self.stem_cells,
         )
 
 

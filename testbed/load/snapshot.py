@@ -29,6 +29,8 @@ def snapshot(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
     name, parameters = split_label(workload.file.policy)
     if is_file(name):
         document["policy"], files[POLICY_FILE] = POLICY_FILE + parameters, policy_code
+    if not workload.file.cluster.stem_cells:  # saved baselines have digests without this key
+        del document["cluster"]["stem_cells"]
     for section in (document["cluster"], *document["functions"]):
         for key in [key for key, value in section.items() if value is None]:
             del section[key]

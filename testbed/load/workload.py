@@ -10,6 +10,7 @@ import yaml
 
 from testbed.api import MAX_PARAMS_BYTES
 from testbed.bundled import WORKLOADS
+from testbed.core.specs import DEFAULT_NETWORK
 from testbed.errors import BadInputError, unknown
 from testbed.load.expectations import Bound
 from testbed.load.patterns import Pattern
@@ -19,7 +20,6 @@ from testbed.load.traces import read_trace
 from testbed.load.traces.recording import Recording
 from testbed.load.yaml_file import YamlFile, split_key
 from testbed.package import (
-    DEFAULT_NETWORK,
     MIN_MEMORY,
     NO_NETWORK,
     Package,

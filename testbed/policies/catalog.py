@@ -11,10 +11,14 @@ import msgspec
 
 from testbed.core.policy import Policy
 from testbed.errors import BadInputError, unknown
+from testbed.policies.parts.greedy_dual import greedy_dual
+from testbed.policies.parts.histogram import histogram
+from testbed.policies.parts.keep import lru
 from testbed.policies.sources import Source, find_source, is_file
 from testbed.quantities import decode_quantity
 
 DEFAULT_POLICY = "cas"
+KEEP_PARTS = {"lru": lru, "greedy-dual": greedy_dual, "histogram": histogram}
 LABEL = re.compile(r"(.*?\.py(?=:|$)|[^:]*)(.*)", re.DOTALL)  # a path may have colons of its own
 
 
@@ -24,9 +28,11 @@ class Choice:
 
     source: Source
     arguments: dict[str, Any]
+    keep: str | None = None  # a keep-alive part to replace its own
 
     def make(self) -> Policy:
-        return self.source.make(self.arguments)
+        policy = self.source.make(self.arguments)
+        return KEEP_PARTS[self.keep](policy) if self.keep else policy
 
     def digest(self) -> str:
         """Of the policy's own file, and of the parts that policies share."""
@@ -34,7 +40,8 @@ class Choice:
         return sha256(b"".join([self.source.code, *map(Path.read_bytes, parts)])).hexdigest()
 
     def spelt_arguments(self) -> dict[str, str]:
-        return {key: spell(value) for key, value in self.arguments.items()}
+        arguments = self.arguments | ({"keep": self.keep} if self.keep else {})
+        return {key: spell(value) for key, value in arguments.items()}
 
 
 def make_policy(label: str) -> Policy:
@@ -46,8 +53,10 @@ def choose_policy(label: str) -> Choice:
     source = find_source(name)
     parameters = source.parameters()
     arguments = {key: parameter.default for key, parameter in parameters.items()}
-    for setting in filter(None, settings[1:].split(",")):
-        key, _, text = (part.strip() for part in setting.partition("="))
+    pairs = (setting.partition("=") for setting in settings[1:].split(",") if setting)
+    given = {key.strip(): text.strip() for key, _, text in pairs}
+    keep = None if "keep" in parameters else _take_keep_part(name, given)
+    for key, text in given.items():
         if key not in parameters:
             raise BadInputError(f"policy {name}: {unknown('parameter', key, parameters)}")
         try:
@@ -57,7 +66,7 @@ def choose_policy(label: str) -> Choice:
     for key, value in arguments.items():
         if value is Parameter.empty:
             raise BadInputError(f"policy {name} needs a value for {key}: {name}:{key}=VALUE")
-    return Choice(source, arguments)
+    return Choice(source, arguments, keep)
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -76,6 +85,15 @@ def anchored(label: str, folder: Path) -> str:
 def spell(value: object) -> str:
     """As it is written in a label."""
     return str(value).lower() if isinstance(value, bool | None) else str(value)
+
+
+def _take_keep_part(name: str, given: dict[str, str]) -> str | None:
+    keep = given.pop("keep", None)
+    if keep is not None and keep not in KEEP_PARTS:
+        raise BadInputError(f"policy {name}: {unknown('keep-alive part', keep, KEEP_PARTS)}")
+    if keep not in (None, "lru") and "keep_alive" in given:
+        raise BadInputError(f"policy {name}: {keep} decides what expires; leave out keep_alive")
+    return keep
 
 
 def _convert(text: str, parameter: Parameter) -> Any:

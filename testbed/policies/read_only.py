@@ -11,7 +11,7 @@ from testbed.core.legality import IllegalDecisionError
 
 STATE = {
     *(model.Cluster, model.Function, model.Queue, model.Engine),
-    *(model.Invoker, model.Container, model.Request),
+    *(model.Invoker, model.Container, model.StemCell, model.Request),
     *(dict, deque, type({}.keys()), type({}.values()), type({}.items())),
 }
 METHODS_THAT_READ = {

@@ -1,11 +1,14 @@
 """How figures are named and written for people."""
 
+from collections.abc import Mapping
+
 # Cold starts, containers, latency and memory always stand together: any one can be bought with
 # the others.
 TITLES = {
     "requests.ok": "Requests ok",
     "requests.failed": "Requests failed",
     "cold_starts": "Cold starts",
+    "prewarmed_starts": "  of them cold (stem cell)",
     "containers_created": "Containers created",
     "evictions": "Evictions",
     "latency_ms.p50": "Latency p50 (ms)",
@@ -14,6 +17,12 @@ TITLES = {
     "wait_ms.p95": "Wait p95 (ms)",
     "memory_gib_s": "Memory (GiB-s)",
 }
+
+
+def titles_for(*columns: Mapping[str, float | None]) -> dict[str, str]:
+    """Stem cells get their row only where some were taken."""
+    took_any = any(figures["prewarmed_starts"] for figures in columns)
+    return {name: title for name, title in TITLES.items() if took_any or name != "prewarmed_starts"}
 
 
 def number(value: float | None) -> str:

@@ -8,14 +8,14 @@ from testbed.experiment.compare import Comparison
 from testbed.experiment.rows import CUT_SHORT
 from testbed.experiment.statistics import Ratio
 from testbed.experiment.summary import Summary
-from testbed.report.numbers import TITLES, number, percent_change
+from testbed.report.numbers import number, percent_change, titles_for
 from testbed.report.terminal import harmless, make_table
 
 
 def show_run(console: Console, run: Summary) -> None:
     console.print(f"\n{run.workload} on {run.engine}, seed {run.seed}\n", style="bold")
     table, figures = make_table("", run.policy, numbers_from=1), run.by_name()
-    for name, title in TITLES.items():
+    for name, title in titles_for(figures).items():
         table.add_row(title, number(figures[name]))
     console.print(table, "")
     if reasons := [f"{count:,} {reason}" for reason, count in run.cold_reasons.items() if count]:
@@ -41,7 +41,7 @@ def _show_side_by_side(console: Console, comparison: Comparison) -> None:
     baseline, *candidates = comparison.policies
     headers = [header for each in candidates for header in (each.policy, "change")]
     table = make_table("", baseline.policy, *headers, numbers_from=1)
-    for name, title in TITLES.items():
+    for name, title in titles_for(*(each.medians for each in comparison.policies)).items():
         cells = [title, number(baseline.medians[name])]
         for candidate in candidates:
             change = "" if name.startswith("requests.") else _change(candidate.ratios[name])

@@ -1,6 +1,7 @@
 """A snapshot of the running testbed."""
 
 import os
+from collections.abc import Iterator
 
 from testbed.api import ContainerStatus, FunctionStatus, InvokerStatus, SchedulerStatus, Status
 from testbed.core.model import Invoker
@@ -36,20 +37,23 @@ def status_of(scheduler: Scheduler) -> Status:
 
 
 def _invoker_status(known: KnownInvoker, invoker: Invoker | None) -> InvokerStatus:
-    containers = list(invoker.containers) if invoker else []
-    started = [
-        ContainerStatus(each.engine_id, each.id, each.function.spec.name, each.phase)
-        for each in containers
-        if each.engine_id is not None
-    ]
     return InvokerStatus(
         name=known.hello.name,
         pid=known.hello.pid,
         state="ready" if invoker else "lost",
         memory=known.hello.memory,
-        reserved=invoker.reserved if invoker else 0,
-        launching=len(containers) - len(started),
+        reserved=invoker.in_use if invoker else 0,
+        launching=invoker.unstarted if invoker else 0,
         engine=known.hello.engine,
         conditions=known.conditions,
-        containers=started,
+        containers=list(_started(invoker)) if invoker else [],
     )
+
+
+def _started(invoker: Invoker) -> Iterator[ContainerStatus]:
+    for each in invoker.containers:
+        if each.engine_id is not None:
+            yield ContainerStatus(each.engine_id, each.id, each.function.spec.name, each.phase)
+    for cell in invoker.stem_cells:
+        if cell.engine_id is not None:
+            yield ContainerStatus(cell.engine_id, cell.id, None, cell.phase)

@@ -26,6 +26,7 @@ class Invokers:
         self._processors = Processors(costs.cores, agenda, random)
         self._operations = {
             commands.Create: costs.launch,
+            commands.CreateStemCell: costs.launch,
             commands.Pause: costs.pause,
             commands.Resume: costs.resume,
             commands.Remove: costs.removal,
@@ -45,7 +46,10 @@ class Invokers:
             self._held_up[command.container].append(partial(self.operate, command))
             return
         self._held_up[command.container] = []
-        self._processors.start(self._operations[type(command)], partial(self._operated, command))
+        operation = self._operations[type(command)]
+        if isinstance(command, commands.Create) and command.stem_cell:
+            operation = self._costs.resume  # a new memory limit, too, is one write to a cgroup
+        self._processors.start(operation, partial(self._operated, command))
 
     def _operated(self, command: commands.ContainerCommand) -> None:
         container = command.container
@@ -55,6 +59,7 @@ class Invokers:
             loading_s = self._costs.init_ms / 1e3 * self._processors.stretch
             ready_at = self._agenda.now + loading_s + self._init_s[command.function]
             self._agenda.add(ready_at, self._report, events.ContainerReady(container))
+        if isinstance(command, commands.Create | commands.CreateStemCell):
             self._report(events.ContainerStarted(container, engine_id=container))
         elif isinstance(command, commands.Remove):
             self._report(events.ContainerGone(container))

@@ -35,12 +35,14 @@ class Simulation:
         self._unanswered: dict[str, tuple[int, Arrival]] = {}
         self._replies: list[Reply] = []
 
+        for package in workload.packages.values():
+            self._handle(events.FunctionDeployed(package.spec()))
         launch_limit = cluster.launch_limit or costs.cores
         for each in cluster.each_invoker():
             spec = InvokerSpec(each.name, int(each.memory), "sim", launch_limit)
             self._handle(events.InvokerJoined(spec))
-        for package in workload.packages.values():
-            self._handle(events.FunctionDeployed(package.spec()))
+        self._wait_for_launches(inf)  # of stem cells
+        self._load_began = self._agenda.now
 
     @property
     def fault(self) -> Fault | None:
@@ -49,7 +51,7 @@ class Simulation:
     def send(self, arrivals: Iterable[Arrival]) -> None:
         """Play up to the last of these."""
         for arrival in arrivals:
-            self._agenda.advance_to(arrival.at_s)
+            self._agenda.advance_to(self._load_began + arrival.at_s)
             request = f"r{self._sent + 1}"
             self._unanswered[request] = self._sent, arrival
             self._sent += 1
@@ -57,12 +59,9 @@ class Simulation:
 
     def finish(self, patience_s: float) -> None:
         """Play until the last reply, and the launches that outlast it."""
-        agenda, containers = self._agenda, self._core.cluster.containers
         while self._unanswered:  # each has a deadline
-            agenda.advance_to(agenda.next_at)
-        deadline = agenda.now + patience_s
-        while agenda.next_at < deadline and any(it.engine_id is None for it in containers.values()):
-            agenda.advance_to(agenda.next_at)
+            self._agenda.advance_to(self._agenda.next_at)
+        self._wait_for_launches(self._agenda.now + patience_s)
 
     def take_news(self) -> tuple[list[Record], list[Reply]]:
         """What has happened since this was last asked."""
@@ -70,6 +69,11 @@ class Simulation:
         self._records.clear()
         self._replies = []
         return news
+
+    def _wait_for_launches(self, deadline: float) -> None:
+        agenda, invokers = self._agenda, self._core.cluster.invokers.values()
+        while agenda.next_at < deadline and any(invoker.unstarted for invoker in invokers):
+            agenda.advance_to(agenda.next_at)
 
     def _handle(self, event: events.Event) -> None:
         for command in self._core.handle(event, self._agenda.now):

@@ -108,6 +108,11 @@ class DockerSandbox(asyncio.Protocol):
         assert self._transport is not None
         self._transport.write(data)
 
+    async def limit_memory(self, memory: int) -> None:
+        await self._engine.request(
+            lambda api: api.update_container(self.id, mem_limit=memory, memswap_limit=memory)
+        )
+
     async def pause(self) -> None:
         await self._engine.request(lambda api: api.pause(self.id))
 

@@ -81,6 +81,9 @@ class ProcessSandbox:
     def write(self, data: bytes) -> None:
         self._transports[0].write(data)
 
+    async def limit_memory(self, memory: int) -> None:
+        """A process has no limit to change."""
+
     async def pause(self) -> None:
         self._signal(signal.SIGSTOP)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from testbed.core.model import Container, Invoker
+from testbed.core.policy import Policy
 from testbed.quantities import Duration
 
 KEEP_ALIVE = Duration(600)
@@ -18,3 +20,11 @@ class LeastRecentlyUsed:
 
     def keep_for_s(self, container: Container) -> float:
         return self.keep_alive_s
+
+
+def lru(policy: Policy) -> Policy:
+    """Evict the least recently used. Containers expire as they did."""
+    keep = SimpleNamespace(
+        eviction_order=LeastRecentlyUsed().eviction_order, keep_for_s=policy.keep.keep_for_s
+    )
+    return policy.replace(keep=keep)

@@ -1,0 +1,162 @@
+"""Keeps started runtimes ready for launches to take, in the memory that no container needs.
+
+Policies do not see them: their memory counts as free, and they give way when it is claimed.
+"""
+
+from collections import Counter
+from itertools import count
+
+from testbed.core.commands import CreateStemCell, Remove
+from testbed.core.containers import Containers
+from testbed.core.effects import Effects
+from testbed.core.lifecycle import TRANSITIONS, Phase
+from testbed.core.model import Cluster, Container, Engine, Invoker, StemCell
+from testbed.core.records import StartRecord, StemCellRecord
+from testbed.core.specs import DEFAULT_NETWORK, STEM_CELL_MEMORY, Limits
+
+
+class StemCells:
+    def __init__(
+        self, cluster: Cluster, effects: Effects, containers: Containers, limits: Limits
+    ) -> None:
+        self._cluster = cluster
+        self._effects = effects
+        self._containers = containers
+        self._launch_timeout_s = limits.launch_timeout_s
+        self._pool_size = limits.stem_cells
+        self._networks = [DEFAULT_NETWORK] if limits.stem_cells else []
+        self._failing: set[tuple[Invoker, str]] = set()  # pools whose latest start failed
+        self._numbers = count(1)
+
+    def follow_functions(self) -> None:
+        """A container cannot change its network, so each network in use has a pool of its own."""
+        if self._pool_size:
+            in_use = {function.spec.network for function in self._cluster.functions.values()}
+            self._keep_pools_for(sorted(in_use) or [DEFAULT_NETWORK])
+
+    def close(self) -> None:
+        self._pool_size = 0
+        self._keep_pools_for([])
+
+    def tend(self, invoker: Invoker) -> None:
+        if self._networks or invoker.stem_cells:
+            promised = self._match_launches(invoker)
+            self._give_way(invoker, kept=list(promised.values()))
+            if invoker.excess <= len(promised) * STEM_CELL_MEMORY:
+                for container, cell in promised.items():
+                    self.gone(cell, "taken", heir=container)
+                    self._containers.begin_launch(container, cell)
+            self._refill(invoker)
+
+    def start_one_if_idle(self, engine: Engine) -> None:
+        """One at a time, so that a launch for a request seldom finds the engine full."""
+        if engine.stem_backlog and not engine.backlog and not engine.launching:
+            cell = next(iter(engine.stem_backlog))
+            del engine.stem_backlog[cell]
+            engine.launching[cell] = None
+            self._move(cell, Phase.STARTING)
+            self._effects.alarms.set(cell, self._cluster.now + self._launch_timeout_s)
+            command = CreateStemCell(cell.invoker.spec.name, cell.id, cell.network)
+            self._effects.commands.append(command)
+
+    def started(self, cell: StemCell, engine_id: str) -> None:
+        if cell.engine_id is None:
+            cell.engine_id = engine_id
+            self._effects.record(StartRecord(self._cluster.now, cell.id, engine_id))
+            self._leave_engine(cell)
+            if cell.phase is Phase.STARTING:
+                self._move(cell, Phase.STEM_CELL)
+
+    def failed(self, cell: StemCell) -> None:
+        if cell.phase is Phase.STARTING:
+            self._failing.add((cell.invoker, cell.network))
+        if cell.phase is not Phase.REMOVING:
+            self._remove(cell, "crashed")
+        self._leave_engine(cell)
+
+    def note_success(self, container: Container) -> None:
+        """A pool that failed is tried again once the engine has started such a container."""
+        if (pool := (container.invoker, container.function.spec.network)) in self._failing:
+            self._failing.remove(pool)
+            self._effects.changed_invokers[container.invoker] = None
+
+    def gone(self, cell: StemCell, reason: str = "", heir: Container | None = None) -> None:
+        del self._cluster.stem_cells[cell.id], cell.invoker.stem_cells[cell]
+        self._cluster.reserve(cell.invoker, for_stem_cells=-STEM_CELL_MEMORY)
+        self._leave_engine(cell)
+        self._move(cell, Phase.GONE, reason, heir)
+
+    def lose_all(self, invoker: Invoker) -> None:
+        for cell in list(invoker.stem_cells):
+            if cell.phase is Phase.STARTING:
+                self._move(cell, Phase.REMOVING)
+            self.gone(cell, "invoker lost")
+
+    def _keep_pools_for(self, networks: list[str]) -> None:
+        self._networks = networks
+        self._effects.changed_invokers.update(dict.fromkeys(self._cluster.invokers.values()))
+
+    def _match_launches(self, invoker: Invoker) -> dict[Container, StemCell]:
+        ready = [cell for cell in invoker.stem_cells if cell.phase is Phase.STEM_CELL]
+        promised = {}
+        for launch in (it for it in invoker.containers if ready and it in invoker.engine.backlog):
+            network = launch.function.spec.network
+            if cell := next((cell for cell in ready if cell.network == network), None):
+                promised[launch] = cell
+                ready.remove(cell)
+        return promised
+
+    def _give_way(self, invoker: Invoker, kept: list[StemCell]) -> None:
+        room = invoker.free // STEM_CELL_MEMORY
+        for cell in list(invoker.stem_cells):  # oldest first, so those that are ready stay
+            if cell.phase is Phase.REMOVING or cell in kept:
+                continue
+            if cell.network not in self._networks:
+                self._remove(cell, "no function could use it")
+            elif (room := room - 1) < 0:
+                self._remove(cell, "gave way")
+
+    def _refill(self, invoker: Invoker) -> None:
+        if self._cluster.invokers.get(invoker.spec.name) is not invoker:
+            return
+        stock = Counter(it.network for it in invoker.stem_cells if it.phase is not Phase.REMOVING)
+        networks = [it for it in self._networks if (invoker, it) not in self._failing]
+        while networks and invoker.excess + STEM_CELL_MEMORY <= 0:
+            network = min(networks, key=stock.__getitem__)
+            if stock[network] >= self._pool_size:
+                return
+            stock[network] += 1
+            cell = StemCell(f"s{next(self._numbers)}", invoker, network)
+            self._cluster.stem_cells[cell.id] = cell
+            invoker.stem_cells[cell] = invoker.engine.stem_backlog[cell] = None
+            self._cluster.reserve(invoker, for_stem_cells=STEM_CELL_MEMORY)
+            self._effects.changed_engines[invoker.engine] = None
+            self._record(cell)
+
+    def _remove(self, cell: StemCell, reason: str) -> None:
+        if cell.phase is Phase.QUEUED:
+            self.gone(cell, "cancelled")
+        else:
+            self._move(cell, Phase.REMOVING, reason)
+            self._effects.commands.append(Remove(cell.invoker.spec.name, cell.id))
+
+    def _leave_engine(self, cell: StemCell) -> None:
+        engine = cell.invoker.engine
+        engine.stem_backlog.pop(cell, None)
+        engine.launching.pop(cell, None)
+        self._effects.alarms.clear(cell)
+        self._effects.changed_engines[engine] = self._effects.changed_invokers[cell.invoker] = None
+
+    def _move(
+        self, cell: StemCell, phase: Phase, reason: str = "", heir: Container | None = None
+    ) -> None:
+        if phase not in TRANSITIONS[cell.phase]:
+            raise AssertionError(f"{cell.id} cannot go from {cell.phase} to {phase}")
+        cell.phase = phase
+        self._record(cell, reason, heir.id if heir else None)
+
+    def _record(self, cell: StemCell, reason: str = "", heir: str | None = None) -> None:
+        now, invoker, reserved = self._cluster.now, cell.invoker.spec.name, self._cluster.reserved
+        self._effects.record(
+            StemCellRecord(now, cell.id, cell.network, invoker, cell.phase, reserved, reason, heir)
+        )
