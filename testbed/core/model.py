@@ -118,6 +118,10 @@ class Invoker:
         containers = sum(each.engine_id is None for each in self.containers)
         return containers + sum(each.engine_id is None for each in self.stem_cells)
 
+    def has_stem_cell_for(self, function: Function) -> bool:
+        ready = (cell for cell in self.stem_cells if cell.phase is Phase.STEM_CELL)
+        return any(cell.network == function.spec.network for cell in ready)
+
     @property
     def is_at_rest(self) -> bool:
         return len(self.available) == len(self.containers)

@@ -56,7 +56,7 @@ class Planner:
         """A request that times out with nothing in its way is the policy's fault."""
         queue = request.queue
         assert queue is not None
-        if queue.containers or queue.function.failing or queue in self._effects.changed_queues:
+        if queue.containers or queue.function.failing or self._effects.changed_queues:
             return
         waited_s = self._cluster.now - request.arrived_at
         never_served = f"{request.function} was never served: after {waited_s:.1f}s,"
@@ -80,10 +80,13 @@ class Planner:
         changed, roomier = self._effects.changed_queues, self._effects.roomier_invokers
         while changed:
             queue = changed.popitem()[0]
+            was_in_line = queue in self._cluster.line
             self._rescale(queue)
             if queue.invoker is None:
                 if queue in self._cluster.line:
                     contenders[queue] = None
+                elif was_in_line and not queue.containers:  # memory may have been held for it
+                    contenders.update(dict.fromkeys(self._cluster.line))
             elif queue.invoker.line:  # the queue may have joined it, or left the head of it
                 contenders[queue.invoker] = None
         if roomier:

@@ -15,7 +15,7 @@ STATE = {
     *(dict, deque, type({}.keys()), type({}.values()), type({}.items())),
 }
 METHODS_THAT_READ = {
-    *("eligible", "eviction_order", "has_container_on"),
+    *("eligible", "eviction_order", "has_container_on", "has_stem_cell_for"),
     *("get", "keys", "values", "items", "index", "count"),
 }
 

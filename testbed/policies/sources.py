@@ -15,6 +15,7 @@ from testbed.core.blame import describe_fault
 from testbed.core.policy import Policy
 from testbed.errors import BadInputError, unknown
 from testbed.files import read_bytes
+from testbed.policies.adaptive import adaptive
 from testbed.policies.cas import cas
 from testbed.policies.ch_p2c import ch_p2c
 from testbed.policies.fpc import fpc
@@ -35,6 +36,7 @@ Factory = Callable[..., Policy]
 
 # A factory's docstring and keyword arguments are what `testbed policies` shows.
 BUILT_IN: dict[str, Factory] = {
+    "adaptive": adaptive,
     "cas": cas,
     "ch-p2c": ch_p2c,
     "fpc": fpc,

@@ -1,0 +1,141 @@
+"""What a scheduler can learn from its own records, and what that says of the near future."""
+
+from bisect import bisect
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from heapq import heapreplace
+from itertools import accumulate, pairwise
+from math import inf
+
+from testbed.core.lifecycle import BUSY, Phase
+from testbed.core.model import Function
+from testbed.core.records import ContainerRecord, Record, RequestRecord
+
+HORIZON_S = 30.0  # how far ahead the recent past is trusted: about as long as between two bursts
+CALLS_KEPT = 128  # a few bursts, and quick to replay
+SAME_BURST_S = 1.0  # a shorter gap between calls is no pause
+# Until they are measured:
+GUESSED_LAUNCH_S = 0.2
+GUESSED_RUN_S = 0.3
+GUESSED_PAUSE_S = 10.0
+
+
+class Lengths:
+    """Of past runs, or past pauses. One that has lasted long is not one of the short ones."""
+
+    def __init__(self, lengths_s: Iterable[float]) -> None:
+        self._ordered = sorted(lengths_s)
+        self._sums = list(accumulate(self._ordered, initial=0.0))
+
+    def beyond(self, elapsed_s: float) -> tuple[int, float]:
+        """How many went on for longer than this, and by how much in all."""
+        shorter = bisect(self._ordered, elapsed_s)
+        longer = len(self._ordered) - shorter
+        return longer, self._sums[-1] - self._sums[shorter] - longer * elapsed_s
+
+
+class RecentCount:
+    """About how many things happened in the last `HORIZON_S`. It fades slowly once they stop."""
+
+    def __init__(self) -> None:
+        self._count = self._counted_at = 0.0
+
+    def add(self, now: float) -> None:
+        self._count, self._counted_at = self.at(now) + 1, now
+
+    def at(self, now: float) -> float:
+        return self._count * HORIZON_S / (HORIZON_S + now - self._counted_at)
+
+
+class Calls:
+    """One function's latest calls."""
+
+    def __init__(self) -> None:
+        self.count = RecentCount()
+        self.init_s: float | None = None
+        self.last_arrived_at = self.last_ended_at = -inf
+        self._latest: deque[tuple[float, float]] = deque(maxlen=CALLS_KEPT)
+        self._study()
+
+    def add(self, arrived_at: float, run_s: float, now: float) -> None:
+        self._latest.append((arrived_at, run_s))
+        self.count.add(now)
+        self.last_arrived_at, self.last_ended_at = max(self.last_arrived_at, arrived_at), now
+        self._unstudied += 1
+        if self._unstudied > len(self._latest) // 8:  # a few more calls change little
+            self._study()
+
+    def run_left_s(self, elapsed_s: float) -> float:
+        longer, left_s = self._runs.beyond(elapsed_s)
+        if longer:
+            return left_s / longer
+        return elapsed_s if self._latest else max(elapsed_s, GUESSED_RUN_S)
+
+    def next_call_in_s(self, now: float) -> float:
+        """This pause may be unlike any before, and then goes on for as long again."""
+        elapsed_s = now - self.last_arrived_at if self._latest else 0.0
+        longer, left_s = self._pauses.beyond(elapsed_s)
+        return (left_s + elapsed_s + GUESSED_PAUSE_S) / (longer + 1)
+
+    def mean_wait_s(self, containers: int) -> float:
+        """What these calls would have waited, had the function had this many containers."""
+        if containers not in self._mean_waits_s:
+            waited_s = replay(self._in_order, [-inf] * containers)
+            self._mean_waits_s[containers] = waited_s / max(1, len(self._in_order))
+        return self._mean_waits_s[containers]
+
+    def _study(self) -> None:
+        self._unstudied = 0
+        self._in_order = sorted(self._latest)
+        self._mean_waits_s: dict[int, float] = {}
+        self._runs = Lengths([run_s for _, run_s in self._in_order])
+        gaps_s = [later - earlier for (earlier, _), (later, _) in pairwise(self._in_order)]
+        self._pauses = Lengths([gap_s for gap_s in gaps_s if gap_s > SAME_BURST_S])
+        self.mean_run_s = self.run_left_s(0) if self._latest else None
+
+
+class History:
+    def __init__(self) -> None:
+        self.count = RecentCount()  # of all functions' calls
+        self.launch_s = GUESSED_LAUNCH_S
+        self._calls: dict[str, Calls] = defaultdict(Calls)
+        self._stage_began: dict[str, float] = {}  # of the containers on their way
+
+    def of(self, function: Function) -> Calls:
+        return self._calls[function.spec.name]
+
+    def startup_s(self, function: Function) -> float:
+        return self.launch_s + (self.of(function).init_s or 0)
+
+    def observe(self, record: Record) -> None:
+        if type(record) is ContainerRecord:
+            if record.phase is not BUSY:
+                self._time_stage(record)
+        elif type(record) is RequestRecord and record.start:
+            # For as long as it held its container, which a very short call's `run_s` understates.
+            ran_at = record.arrived_at + record.queue_s + record.launch_s + record.init_s
+            self._calls[record.function].add(record.arrived_at, record.at - ran_at, record.at)
+            self.count.add(record.at)
+
+    def _time_stage(self, record: ContainerRecord) -> None:
+        if record.container in self._stage_began:
+            took_s = record.at - self._stage_began.pop(record.container)
+            if record.phase is Phase.INITIALISING:
+                self.launch_s += (took_s - self.launch_s) / 4
+                self._stage_began[record.container] = record.at
+            elif record.phase is Phase.IDLE:
+                self._calls[record.function].init_s = took_s
+        elif record.phase is Phase.STARTING:
+            self._stage_began[record.container] = record.at
+
+
+def replay(calls: Iterable[tuple[float, float]], free_at: Iterable[float]) -> float:
+    """The total wait of calls, each (arrival, run), on containers that come free at these times."""
+    containers, waited_s = sorted(free_at), 0.0
+    for arrived_at, run_s in calls:
+        if (start := containers[0]) > arrived_at:
+            waited_s += start - arrived_at
+            heapreplace(containers, start + run_s)
+        else:
+            heapreplace(containers, arrived_at + run_s)
+    return waited_s
