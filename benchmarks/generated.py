@@ -1,4 +1,4 @@
-"""Workloads drawn at random from seven families. Policies are tuned on these, and on no others."""
+"""Workloads drawn at random from eight families. Policies are tuned on these, and on no others."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -107,6 +107,15 @@ def shifting(draft: Draft) -> float:
     return random.uniform(0.7, 1.3)
 
 
+def moving(draft: Draft) -> float:
+    """The same with even load, and memory for whichever set is busy."""
+    turn_s, random = draft.length_s / 2, draft.random
+    for number in range(3 * random.randint(3, 6)):
+        span_s = number % 3 * turn_s, (number % 3 + 1) * turn_s
+        draft.add(draft.poisson(random.uniform(2, 8), *span_s), random.choice(RUNS_S))
+    return random.uniform(1.3, 2.5)
+
+
 def sparse(draft: Draft) -> float:
     """As in production: many functions, most of them rare or on timers, and calls of any length."""
     draft.length_s, random = draft.length_s * 15, draft.random
@@ -123,7 +132,8 @@ def sparse(draft: Draft) -> float:
 
 
 FAMILIES: dict[str, Callable[[Draft], float]] = {
-    each.__name__: each for each in (contended, flooded, assorted, spacious, even, shifting, sparse)
+    each.__name__: each
+    for each in (contended, flooded, assorted, spacious, even, shifting, moving, sparse)
 }
 
 

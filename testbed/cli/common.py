@@ -30,7 +30,7 @@ Policy = Annotated[
     typer.Option(
         metavar="P",
         help="A name from `testbed policies` or a Python file, optionally with parameters: "
-        "cas:prefer_warm=false. [default: the workload's, or cas]",
+        "cas:prefer_warm=false. [default: the workload's, or adaptive]",
     ),
 ]
 StemCells = Annotated[

@@ -32,7 +32,7 @@ BURST_SIZE = 30  # however many requests wait, an eviction costs no more than th
 
 
 def adaptive(
-    patience: Duration = Duration(1),
+    patience: Duration = Duration(2),
     spares: bool = True,
     look_ahead: bool = True,
     by_age: bool = True,
@@ -49,7 +49,7 @@ def adaptive(
 
     def toll(queue: Queue) -> float:
         share = min(1, len(queue.waiting) / BURST_SIZE)
-        return NOTICEABLE_S + share * worth.price_of_cold_start if queue.waiting else inf
+        return share * worth.price_of_cold_start
 
     def scale(queue: Queue, cluster: Cluster) -> int:
         worth.now, count = cluster.now, len(queue.containers)
@@ -59,8 +59,8 @@ def adaptive(
             starved = find_starved(cluster, worth.free_in_s)
             if starved and starved.outranks(next(iter(queue.available)), cluster.now):
                 return count - len(queue.coming) - 1
-        if (saved_s := gain(queue, count + 1)) > NOTICEABLE_S:
-            return count + (saved_s > toll(queue) or bool(with_free_memory(queue, cluster)))
+        if gain(queue, count + 1) > NOTICEABLE_S:
+            return count + bool(queue.waiting or with_free_memory(queue, cluster))
         may_cancel = not queue.waiting and any(it.phase is Phase.QUEUED for it in queue.coming)
         return count - (may_cancel and gain(queue, count) <= NOTICEABLE_S)
 
@@ -75,7 +75,7 @@ def adaptive(
             if queue.waiting and (rooms := rooms_by_eviction(queue, cluster, held)):
                 loss_s, launch = min(rooms, key=itemgetter(0))
                 saved_s = gain(queue, len(queue.containers) + 1) if queue.containers else inf
-                if saved_s > loss_s + toll(queue):
+                if saved_s > loss_s + NOTICEABLE_S:
                     return [launch]
         return []
 
@@ -85,7 +85,9 @@ def adaptive(
         rooms = []
         for invoker in cluster.eligible(queue.function):
             if invoker is not held and (victims := make_room(queue.function, invoker, cluster)):
-                loss_s = sum(worth.of_victims(it for it in victims if it in invoker.available))
+                evicted = [victim for victim in victims if victim in invoker.available]
+                need = max((worth.need(victim.function) for victim in evicted), default=0)
+                loss_s = sum(worth.of_victims(evicted)) + toll(queue) * min(1, need)
                 rooms.append((loss_s, Launch(queue, invoker, victims, "room by eviction")))
         return rooms
 

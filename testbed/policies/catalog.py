@@ -17,7 +17,7 @@ from testbed.policies.parts.keep import lru
 from testbed.policies.sources import Source, find_source, is_file
 from testbed.quantities import decode_quantity
 
-DEFAULT_POLICY = "cas"
+DEFAULT_POLICY = "adaptive"
 KEEP_PARTS = {"lru": lru, "greedy-dual": greedy_dual, "histogram": histogram}
 LABEL = re.compile(r"(.*?\.py(?=:|$)|[^:]*)(.*)", re.DOTALL)  # a path may have colons of its own
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from testbed.core import events
-from testbed.core.commands import Create, Remove, Run
+from testbed.core.commands import Create, CreateStemCell, Remove, Run
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.policies.catalog import make_policy
 from testbed.policies.guard import guarded
@@ -16,29 +16,40 @@ from tests.rig import Rig
 
 LABELS = [
     *BUILT_IN,
+    *["adaptive", "adaptive:patience=0s"] * 2,
+    *["cas:keep=greedy-dual", "fpc:keep=histogram", "adaptive:keep=histogram"],
     "ch-p2c:overtake=true",
     "cas:prefer_warm=false,spare_needed=false,take_released=false",
 ]
 functions = st.sampled_from("fgh")
 invokers = st.sampled_from(["i0", "i1", "i2"])
+networks = st.sampled_from(["bridge", "none"])
 picks = st.integers(0, 50)
 
 
 class AnyOrder(RuleBasedStateMachine):
     rig = None
 
-    @initialize(label=st.sampled_from(LABELS), cluster_wide=st.booleans(), fenced=st.booleans())
-    def start(self, label, cluster_wide, fenced):
+    @initialize(
+        label=st.sampled_from(LABELS),
+        cluster_wide=st.booleans(),
+        fenced=st.booleans(),
+        stem_cells=st.sampled_from([0, 0, 1, 5]),
+    )
+    def start(self, label, cluster_wide, fenced, stem_cells):
         policy = replace(make_policy(label), route=None) if cluster_wide else make_policy(label)
-        self.rig = Rig(guarded(policy) if fenced else policy, invokers=2, slots=3, queue_length=12)
+        self.expires = "keep=" not in label
+        policy = guarded(policy) if fenced else policy
+        self.rig = Rig(policy, invokers=2, slots=3, queue_length=12, stem_cells=stem_cells)
         self.owed = []  # reports that the invokers have yet to make
+        self.note(self.rig.commands)
 
     def send(self, event):
         self.note(self.rig.send(event))
 
     def note(self, commands):
         for command in commands:
-            if isinstance(command, Create):
+            if isinstance(command, Create | CreateStemCell):
                 self.owed.append(events.ContainerStarted(command.container, "id"))
             elif isinstance(command, Run):
                 self.owed.append(events.RequestFinished(command.container, 0))
@@ -58,10 +69,10 @@ class AnyOrder(RuleBasedStateMachine):
                 if isinstance(event, events.ContainerStarted):
                     self.owed.append(events.ContainerReady(event.container))
 
-    @precondition(lambda self: self.rig.cluster.containers)
+    @precondition(lambda self: self.rig.cluster.containers or self.rig.cluster.stem_cells)
     @rule(pick=picks)
     def crash(self, pick):
-        containers = list(self.rig.cluster.containers.values())
+        containers = [*self.rig.cluster.containers.values(), *self.rig.cluster.stem_cells.values()]
         container = containers[pick % len(containers)]
         if container.phase != "queued":
             failure = Failure(ErrorKind.CRASHED, "")
@@ -75,12 +86,16 @@ class AnyOrder(RuleBasedStateMachine):
     def wait(self, seconds):
         self.note(self.rig.wait(seconds))
 
-    @rule(function=functions, mebibytes=st.sampled_from([None, 64, 128, 256, 384, 512]))
-    def redeploy(self, function, mebibytes):
+    @rule(
+        function=functions,
+        mebibytes=st.sampled_from([None, 16, 64, 128, 256, 384, 512]),
+        network=networks,
+    )
+    def redeploy(self, function, mebibytes, network):
         if mebibytes is None:
             self.send(events.FunctionDeleted(function))
         else:
-            self.note(self.rig.deploy(function, mebibytes))
+            self.note(self.rig.deploy(function, mebibytes, network=network))
 
     @rule(name=invokers, slots=st.integers(1, 4))
     def come_or_go(self, name, slots):
@@ -89,18 +104,26 @@ class AnyOrder(RuleBasedStateMachine):
         else:
             self.note(self.rig.join(name, slots))
 
+    def report_all(self):
+        while self.owed:
+            self.report([0])
+
     def teardown(self):
         if (rig := self.rig) is None:
             return
-        while self.owed:  # no time passes, so nothing is rescued by a deadline
-            self.report([0])
+        self.report_all()  # no time passes, so nothing is rescued by a deadline
         assert len(rig.answers) == rig.arrivals and rig.core.fault is None
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))
-        self.wait(601)
-        while self.owed:
-            self.report([0])
-        assert (rig.phases(), rig.cluster.reserved) == ({}, 0)
+        for _ in range(2):  # a policy may launch a spare in the first, and no more in the second
+            self.wait(601)
+            self.report_all()
+        assert rig.core.fault is None and (not rig.phases() or not self.expires)
+        for function in "fgh":
+            self.send(events.FunctionDeleted(function))
+        self.send(events.ShutdownBegan())
+        self.report_all()
+        assert (rig.phases(), rig.cluster.stem_cells, rig.cluster.reserved) == ({}, {}, 0)
 
 
 TestAnyOrder = AnyOrder.TestCase

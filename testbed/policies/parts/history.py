@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from heapq import heapreplace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from math import inf
 
 from testbed.core.lifecycle import BUSY, Phase
@@ -13,6 +13,7 @@ from testbed.core.records import ContainerRecord, Record, RequestRecord
 
 HORIZON_S = 30.0  # how far ahead the recent past is trusted: about as long as between two bursts
 CALLS_KEPT = 128  # a few bursts, and quick to replay
+PAUSES_KEPT = 32
 SAME_BURST_S = 1.0  # a shorter gap between calls is no pause
 # Until they are measured:
 GUESSED_LAUNCH_S = 0.2
@@ -26,6 +27,7 @@ class Lengths:
     def __init__(self, lengths_s: Iterable[float]) -> None:
         self._ordered = sorted(lengths_s)
         self._sums = list(accumulate(self._ordered, initial=0.0))
+        self.longest = max(self._ordered[-1:], default=0.0)
 
     def beyond(self, elapsed_s: float) -> tuple[int, float]:
         """How many went on for longer than this, and by how much in all."""
@@ -54,10 +56,18 @@ class Calls:
         self.count = RecentCount()
         self.init_s: float | None = None
         self.last_arrived_at = self.last_ended_at = -inf
+        self._active_s = 0.0  # how long calls have been coming, less the pauses
+        self._latest_pauses_s: deque[float] = deque(maxlen=PAUSES_KEPT)
+        self._pauses = Lengths([])
         self._latest: deque[tuple[float, float]] = deque(maxlen=CALLS_KEPT)
         self._study()
 
     def add(self, arrived_at: float, run_s: float, now: float) -> None:
+        gap_s = max(0, arrived_at - self.last_arrived_at) if self._latest else 0
+        self._active_s += min(gap_s, SAME_BURST_S)
+        if gap_s > SAME_BURST_S:
+            self._latest_pauses_s.append(gap_s)
+            self._pauses = Lengths(self._latest_pauses_s)
         self._latest.append((arrived_at, run_s))
         self.count.add(now)
         self.last_arrived_at, self.last_ended_at = max(self.last_arrived_at, arrived_at), now
@@ -72,10 +82,15 @@ class Calls:
         return elapsed_s if self._latest else max(elapsed_s, GUESSED_RUN_S)
 
     def next_call_in_s(self, now: float) -> float:
-        """This pause may be unlike any before, and then goes on for as long again."""
-        elapsed_s = now - self.last_arrived_at if self._latest else 0.0
+        if not self._latest:
+            return GUESSED_PAUSE_S
+        elapsed_s = now - self.last_arrived_at
         longer, left_s = self._pauses.beyond(elapsed_s)
-        return (left_s + elapsed_s + GUESSED_PAUSE_S) / (longer + 1)
+        # This pause may be unlike any before, and then goes on for as long again.
+        expected_s = (left_s + elapsed_s + GUESSED_PAUSE_S) / (longer + 1)
+        # A pause far beyond any is probably its end: the more so, the more has been seen of it.
+        usual_s = self._pauses.longest + SAME_BURST_S + HORIZON_S / (1 + self._active_s / 3)
+        return expected_s * max(1, elapsed_s / usual_s) ** 3
 
     def mean_wait_s(self, containers: int) -> float:
         """What these calls would have waited, had the function had this many containers."""
@@ -89,8 +104,6 @@ class Calls:
         self._in_order = sorted(self._latest)
         self._mean_waits_s: dict[int, float] = {}
         self._runs = Lengths([run_s for _, run_s in self._in_order])
-        gaps_s = [later - earlier for (earlier, _), (later, _) in pairwise(self._in_order)]
-        self._pauses = Lengths([gap_s for gap_s in gaps_s if gap_s > SAME_BURST_S])
         self.mean_run_s = self.run_left_s(0) if self._latest else None
 
 

@@ -38,7 +38,11 @@ class Appraiser:
     def as_last(self, function: Function) -> float:
         """Losing it means a cold start and another eviction: dear if soon, and little if not."""
         loss_s = self.history.startup_s(function) + self.price_of_cold_start
-        return loss_s * (HORIZON_S / self.history.of(function).next_call_in_s(self.now)) ** 2
+        return loss_s * self.need(function)
+
+    def need(self, function: Function) -> float:
+        """1 if its next call is expected in `HORIZON_S`: far more if sooner, far less if later."""
+        return (HORIZON_S / self.history.of(function).next_call_in_s(self.now)) ** 2
 
     def of_launch_to_queue(self, queue: Queue) -> float:
         """What one more container, launched now, would save the requests that wait."""
@@ -63,7 +67,7 @@ class Appraiser:
                 others_in_s = [self.free_in_s(it) for it in queue.containers if it is not victim]
                 yield self.as_spare(function, nth) + self._saved_by(0, queue, others_in_s)
             else:
-                yield self.as_spare(function, nth)
+                yield self.as_spare(function, nth) * min(1, self.need(function))
 
     def eviction_order(self, invoker: Invoker) -> list[Container]:
         """The least worth for its memory first."""
