@@ -42,10 +42,14 @@ def adaptive(
     """Ours: launch, keep and evict each container by the waiting that it saves."""
     worth = Appraiser(patience * BURST_SIZE, look_ahead, by_age)
 
-    def gain(queue: Queue, nth: int) -> float:
+    def saved_later_s(queue: Queue, nth: int) -> float:
         is_active = worth.now - worth.history.of(queue.function).last_ended_at < HORIZON_S
-        later_s = worth.as_spare(queue.function, nth) if spares and is_active and nth > 1 else 0
-        return worth.of_launch_to_queue(queue) + later_s
+        return worth.as_spare(queue.function, nth) if spares and is_active and nth > 1 else 0
+
+    def saved_s(queue: Queue) -> float:
+        if not queue.containers:
+            return inf
+        return worth.of_launch_to_queue(queue) + saved_later_s(queue, len(queue.containers) + 1)
 
     def toll(queue: Queue) -> float:
         share = min(1, len(queue.waiting) / BURST_SIZE)
@@ -59,37 +63,38 @@ def adaptive(
             starved = find_starved(cluster, worth.free_in_s)
             if starved and starved.outranks(next(iter(queue.available)), cluster.now):
                 return count - len(queue.coming) - 1
-        if gain(queue, count + 1) > NOTICEABLE_S:
-            return count + bool(queue.waiting or with_free_memory(queue, cluster))
-        may_cancel = not queue.waiting and any(it.phase is Phase.QUEUED for it in queue.coming)
-        return count - (may_cancel and gain(queue, count) <= NOTICEABLE_S)
+        if queue.waiting:  # whether it pays depends on the room that `place` finds
+            return count + (not keeps_engine_busy(queue))
+        if saved_later_s(queue, count + 1) > NOTICEABLE_S:
+            return count + bool(with_free_memory(queue, cluster))
+        may_cancel = any(container.phase is Phase.QUEUED for container in queue.coming)
+        return count - (may_cancel and saved_later_s(queue, count) <= NOTICEABLE_S)
 
     def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
         worth.now = cluster.now
         starved = find_starved(cluster, worth.free_in_s)
         for queue in sorted(queues, key=lambda it: bool(it.containers)):
             held = starved.invoker if starved and starved.queue is not queue else None
-            if free := [it for it in with_free_memory(queue, cluster) if it is not held]:
-                best = max(free, key=lambda it: (it.has_stem_cell_for(queue.function), it.free))
-                return [Launch(queue, best, [], "free memory" if queue.waiting else "a spare")]
-            if queue.waiting and (rooms := rooms_by_eviction(queue, cluster, held)):
-                loss_s, launch = min(rooms, key=itemgetter(0))
-                saved_s = gain(queue, len(queue.containers) + 1) if queue.containers else inf
-                if saved_s > loss_s + NOTICEABLE_S:
+            if room := cheapest_room(queue, cluster, held):
+                loss_s, launch = room
+                if saved_s(queue) > loss_s + NOTICEABLE_S:
                     return [launch]
         return []
 
-    def rooms_by_eviction(
+    def cheapest_room(
         queue: Queue, cluster: Cluster, held: Invoker | None
-    ) -> list[tuple[float, Launch]]:
+    ) -> tuple[float, Launch] | None:
+        if free := [it for it in with_free_memory(queue, cluster) if it is not held]:
+            best = max(free, key=lambda it: (it.has_stem_cell_for(queue.function), it.free))
+            return 0, Launch(queue, best, [], "free memory" if queue.waiting else "a spare")
         rooms = []
-        for invoker in cluster.eligible(queue.function):
+        for invoker in cluster.eligible(queue.function) if queue.waiting else ():
             if invoker is not held and (victims := make_room(queue.function, invoker, cluster)):
                 evicted = [victim for victim in victims if victim in invoker.available]
                 need = max((worth.need(victim.function) for victim in evicted), default=0)
                 loss_s = sum(worth.of_victims(evicted)) + toll(queue) * min(1, need)
                 rooms.append((loss_s, Launch(queue, invoker, victims, "room by eviction")))
-        return rooms
+        return min(rooms, key=itemgetter(0), default=None)
 
     def urgency(launch: Container, cluster: Cluster) -> float:
         """The work that waits for each container that its function has already."""
@@ -114,6 +119,12 @@ def adaptive(
 def with_free_memory(queue: Queue, cluster: Cluster) -> list[Invoker]:
     memory = queue.function.spec.memory
     return [invoker for invoker in cluster.eligible(queue.function) if invoker.free >= memory]
+
+
+def keeps_engine_busy(queue: Queue) -> bool:
+    """Further launches would only wait, so they are better decided later."""
+    queued = [container for container in queue.coming if container.phase is Phase.QUEUED]
+    return bool(queued) and len(queued) >= 2 * queued[0].invoker.engine.launch_limit
 
 
 def look_again_at(queue: Queue, cluster: Cluster) -> float:
