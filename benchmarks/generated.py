@@ -1,4 +1,4 @@
-"""Workloads drawn at random from eight families. Policies are tuned on these, and on no others."""
+"""Workloads drawn at random from nine families. Policies are tuned on these, and on no others."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -131,9 +131,22 @@ def sparse(draft: Draft) -> float:
     return random.choice([0.6, 0.9, 1.5, 3])
 
 
+def surging(draft: Draft) -> float:
+    """Among those, a few functions with slow calls need dozens of containers for minutes."""
+    sparse(draft)
+    random = draft.random
+    draft.add(draft.poisson(random.uniform(0.5, 3)), random.choice(RUNS_S))
+    for _ in range(random.randint(1, 3)):
+        start_s, rate = random.uniform(60, draft.length_s - 180), random.uniform(2, 12)
+        times = draft.poisson(rate, start_s, start_s + random.uniform(40, 180))
+        mean_run_s, long_share = random.uniform(10, 50) / rate, random.choice([0, 0.05])
+        draft.add(times, mean_run_s / (1 + 99 * long_share), 64, long_share)
+    return random.uniform(0.9, 1.5)
+
+
 FAMILIES: dict[str, Callable[[Draft], float]] = {
     each.__name__: each
-    for each in (contended, flooded, assorted, spacious, even, shifting, moving, sparse)
+    for each in (contended, flooded, assorted, spacious, even, shifting, moving, sparse, surging)
 }
 
 

@@ -28,8 +28,8 @@ FIELD = [*BUILT_IN, "cas:keep=greedy-dual", "cas:keep=histogram"]
 WITHOUT_A_RULE = {
     "cas": ["prefer_warm=false", "spare_needed=false", "take_released=false"],
     "adaptive": [
-        *("patience=0s", "spares=false", "look_ahead=false", "by_age=false"),
-        *("neediest_first=false", "keep=lru"),
+        *("patience=0s", "spares=false", "look_ahead=false", "slow_calls=false"),
+        *("by_age=false", "neediest_first=false", "keep=lru"),
     ],
 }
 MARGIN, MARGIN_MS = 0.1, 10

@@ -35,6 +35,7 @@ def adaptive(
     patience: Duration = Duration(2),
     spares: bool = True,
     look_ahead: bool = True,
+    slow_calls: bool = True,
     by_age: bool = True,
     neediest_first: bool = True,
     keep_alive: Duration = KEEP_ALIVE,
@@ -49,7 +50,10 @@ def adaptive(
     def saved_s(queue: Queue) -> float:
         if not queue.containers:
             return inf
-        return worth.of_launch_to_queue(queue) + saved_later_s(queue, len(queue.containers) + 1)
+        saved_now_s = worth.of_launch_to_queue(queue)
+        if slow_calls:
+            saved_now_s += worth.of_launch_to_slow_calls(queue)
+        return saved_now_s + saved_later_s(queue, len(queue.containers) + 1)
 
     def toll(queue: Queue) -> float:
         share = min(1, len(queue.waiting) / BURST_SIZE)

@@ -1,15 +1,14 @@
 """Knative's concurrency autoscaler. docs/policies.md has the details."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil, inf
 from typing import Annotated
 
 from msgspec import Meta
 
-from testbed.core.model import Cluster, Queue
+from testbed.core.model import Cluster, Container, Invoker, Queue
 from testbed.core.policy import Binding, Plan, Policy
-from testbed.policies.parts.keep import LeastRecentlyUsed
 from testbed.policies.parts.place import random_fit
 
 TICK_S = 2
@@ -41,7 +40,7 @@ def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
         bind=Binding.LATE,
         scale=scale,
         place=place,
-        keep=LeastRecentlyUsed(inf),
+        keep=KeptUntilScaledDown(),
         rescale_at=rescale_at,
         shrinks=True,
     )
@@ -55,6 +54,15 @@ def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
         return bool(queue.waiting) or any(invoker.free >= memory for invoker in invokers)
 
     return random_fit(list(filter(may_launch, queues)), cluster)
+
+
+class KeptUntilScaledDown:
+    def eviction_order(self, invoker: Invoker) -> Iterable[Container]:
+        """One that has just come free is not idle, if its own requests wait."""
+        return (container for container in invoker.available if not container.queue.waiting)
+
+    def keep_for_s(self, container: Container) -> float:
+        return inf
 
 
 class Autoscaler:

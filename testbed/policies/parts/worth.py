@@ -13,6 +13,7 @@ from testbed.policies.parts.history import GUESSED_RUN_S, HORIZON_S, History, re
 
 BURST_SEEN_S = 0.25  # calls that came this recently tell the rate of a burst,
 BURST_AHEAD_S = 0.5  # which is taken to go on for about as long as a container takes to start
+SLOW_CALLS_AHEAD = 10  # how many more a container is likely to serve, once it takes a slow one
 LONGEST_REPLAY = 48  # a longer queue is replayed as this many longer calls
 # Below this many calls a second, the engine has time to spare, and evictions cost less.
 BUSY_RATE = 15
@@ -53,6 +54,14 @@ class Appraiser:
         if self.history.of(queue.function).init_s is None:  # it cannot overtake the first
             ready_in_s = max(ready_in_s, min(free_in_s))
         return self._saved_by(ready_in_s, queue, free_in_s)
+
+    def of_launch_to_slow_calls(self, queue: Queue) -> float:
+        """A large pool of slow calls can fall behind for minutes, and no short replay shows it."""
+        if len(queue.coming) >= len(queue.waiting):
+            return 0
+        return SLOW_CALLS_AHEAD * max(
+            0, self._run_s(queue) - self.history.startup_s(queue.function)
+        )
 
     def of_victims(self, victims: Iterable[Container]) -> Iterator[float]:
         """What is lost with each, if they go in this order."""
