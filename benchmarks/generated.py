@@ -139,9 +139,9 @@ def surging(draft: Draft) -> float:
     for _ in range(random.randint(1, 3)):
         start_s, rate = random.uniform(60, draft.length_s - 180), random.uniform(2, 12)
         times = draft.poisson(rate, start_s, start_s + random.uniform(40, 180))
-        mean_run_s, long_share = random.uniform(10, 50) / rate, random.choice([0, 0.05])
-        draft.add(times, mean_run_s / (1 + 99 * long_share), 64, long_share)
-    return random.uniform(0.9, 1.5)
+        mean_run_s, long_share = random.uniform(10, 100) / rate, random.choice([0, 0.1])
+        draft.add(times, mean_run_s / (1 + 99 * long_share), 32, long_share)
+    return random.uniform(0.8, 1.2)
 
 
 FAMILIES: dict[str, Callable[[Draft], float]] = {

@@ -44,8 +44,12 @@ def adaptive(
     worth = Appraiser(patience * BURST_SIZE, look_ahead, by_age)
 
     def saved_later_s(queue: Queue, nth: int) -> float:
-        is_active = worth.now - worth.history.of(queue.function).last_ended_at < HORIZON_S
-        return worth.as_spare(queue.function, nth) if spares and is_active and nth > 1 else 0
+        recently = worth.now - HORIZON_S
+        is_active = worth.history.of(queue.function).last_ended_at > recently
+        would_be_evicted = not queue.waiting and worth.history.last_eviction_at > recently
+        if spares and nth > 1 and is_active and not would_be_evicted:
+            return worth.as_spare(queue.function, nth)
+        return 0
 
     def saved_s(queue: Queue) -> float:
         if not queue.containers:

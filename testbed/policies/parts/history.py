@@ -75,6 +75,13 @@ class Calls:
         if self._unstudied > len(self._latest) // 8:  # a few more calls change little
             self._study()
 
+    def typical_run_s(self, running_for_s: list[float], now: float) -> float:
+        """Calls that still run count too: in a surge, the first to finish are the short ones."""
+        if not self._latest:
+            return max([GUESSED_RUN_S, *running_for_s])
+        finished = min(len(self._latest), self.count.at(now))
+        return self.run_left_s(0) + sum(running_for_s) / (finished + 1 + len(running_for_s))
+
     def run_left_s(self, elapsed_s: float) -> float:
         longer, left_s = self._runs.beyond(elapsed_s)
         if longer:
@@ -104,12 +111,12 @@ class Calls:
         self._in_order = sorted(self._latest)
         self._mean_waits_s: dict[int, float] = {}
         self._runs = Lengths([run_s for _, run_s in self._in_order])
-        self.mean_run_s = self.run_left_s(0) if self._latest else None
 
 
 class History:
     def __init__(self) -> None:
         self.count = RecentCount()  # of all functions' calls
+        self.last_eviction_at = -inf
         self.launch_s = GUESSED_LAUNCH_S
         self._calls: dict[str, Calls] = defaultdict(Calls)
         self._stage_began: dict[str, float] = {}  # of the containers on their way
@@ -122,7 +129,9 @@ class History:
 
     def observe(self, record: Record) -> None:
         if type(record) is ContainerRecord:
-            if record.phase is not BUSY:
+            if record.heir:
+                self.last_eviction_at = record.at
+            elif record.phase is not BUSY:
                 self._time_stage(record)
         elif type(record) is RequestRecord and record.start:
             # For as long as it held its container, which a very short call's `run_s` understates.

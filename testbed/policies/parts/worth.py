@@ -9,11 +9,12 @@ from operator import attrgetter
 
 from testbed.core.lifecycle import Phase
 from testbed.core.model import Container, Function, Invoker, Queue
-from testbed.policies.parts.history import GUESSED_RUN_S, HORIZON_S, History, replay
+from testbed.policies.parts.history import HORIZON_S, History, replay
 
 BURST_SEEN_S = 0.25  # calls that came this recently tell the rate of a burst,
 BURST_AHEAD_S = 0.5  # which is taken to go on for about as long as a container takes to start
 SLOW_CALLS_AHEAD = 10  # how many more a container is likely to serve, once it takes a slow one
+SURE_TO_RETURN_S = 2.0  # a container that saves this much would be launched again if evicted
 LONGEST_REPLAY = 48  # a longer queue is replayed as this many longer calls
 # Below this many calls a second, the engine has time to spare, and evictions cost less.
 BUSY_RATE = 15
@@ -43,7 +44,7 @@ class Appraiser:
 
     def need(self, function: Function) -> float:
         """1 if its next call is expected in `HORIZON_S`: far more if sooner, far less if later."""
-        return (HORIZON_S / self.history.of(function).next_call_in_s(self.now)) ** 2
+        return (HORIZON_S / self.history.of(function).next_call_in_s(self.now)) ** 4
 
     def of_launch_to_queue(self, queue: Queue) -> float:
         """What one more container, launched now, would save the requests that wait."""
@@ -76,7 +77,9 @@ class Appraiser:
                 others_in_s = [self.free_in_s(it) for it in queue.containers if it is not victim]
                 yield self.as_spare(function, nth) + self._saved_by(0, queue, others_in_s)
             else:
-                yield self.as_spare(function, nth) * min(1, self.need(function))
+                saves_s = self.as_spare(function, nth)
+                relaunch_s = self.price_of_cold_start * min(1, saves_s / SURE_TO_RETURN_S)
+                yield (saves_s + relaunch_s) * min(1, self.need(function))
 
     def eviction_order(self, invoker: Invoker) -> list[Container]:
         """The least worth for its memory first."""
@@ -115,10 +118,8 @@ class Appraiser:
         return saved_s * each_stands_for
 
     def _run_s(self, queue: Queue) -> float:
-        if (mean_s := self.history.of(queue.function).mean_run_s) is not None:
-            return mean_s
         so_far_s = [self.now - it.request.ran_at for it in queue.containers if it.request]
-        return max([GUESSED_RUN_S, *so_far_s])
+        return self.history.of(queue.function).typical_run_s(so_far_s, self.now)
 
     def _rest_of_burst(self, queue: Queue, each_stands_for: float) -> list[float]:
         older = bisect(queue.waiting, self.now - BURST_SEEN_S, key=attrgetter("arrived_at"))
