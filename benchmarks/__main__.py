@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from benchmarks import cold, fidelity, idle, sim_speed, startup, steady, verdicts, warm
+from benchmarks import cold, fidelity, idle, sim_speed, startup, steady, stem_cells, verdicts, warm
 from benchmarks.finding import Finding
 from testbed.errors import BadInputError, UserFacingError, unknown
 from testbed.invoker.engines import EngineSetup
@@ -22,6 +22,7 @@ def engine() -> EngineSetup:
 LIVE = {
     "startup": startup.measure,
     "cold": cold.measure,
+    "stem-cells": stem_cells.measure,
     "warm": warm.measure,
     "idle": idle.measure,
     "steady": steady.measure,

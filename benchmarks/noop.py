@@ -14,8 +14,9 @@ NOOP = Package("noop", {ENTRY: b"def main(params):\n    return {}\n"}, network=N
 
 
 @contextmanager
-def testbed_with_noop(engine: EngineSetup) -> Iterator[Client]:
-    blueprint = Blueprint(ClusterEntry(), DEFAULT_POLICY, engine)
+def testbed_with_noop(engine: EngineSetup, stem_cells: int = 0) -> Iterator[Client]:
+    blueprint = Blueprint(
+        ClusterEntry(stem_cells=stem_cells), DEFAULT_POLICY, engine, functions=[NOOP]
+    )
     with private_testbed(blueprint) as testbed, testbed.client() as client:
-        client.deploy(NOOP)
         yield client
