@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
-CHECK := $(BIN)/testbed check --baseline ch-p2c --candidate cas
+CHECK := $(BIN)/testbed check --baseline cas --candidate adaptive
 TWO_BURSTS := load=[{function: f1, pattern: bursts, size: 10, spread: 500ms, every: 3s, duration: 4s}]
 
 .PHONY: install demo test lint check bench
@@ -13,7 +13,7 @@ demo: .venv/installed
 	@engine=docker; \
 	$(BIN)/testbed doctor || { engine=process; \
 	  echo "Docker cannot be used, so the demo runs on the process engine: child processes, no containers."; }; \
-	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --repeats 1 --engine $$engine
+	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
 test: .venv/installed-test
 	$(BIN)/pytest

@@ -37,7 +37,7 @@ def measure() -> Iterator[Finding]:
     yield _speed("The same on a cluster too small", _simulate(_poisson(1000, "8Gi"), "run"))
     growth = long.seconds / short.seconds
     yield Finding("Ten times the requests", f"{growth:.1f} x the time", "", "12 x", growth <= 12)
-    both = _simulate(_poisson(500, AMPLE), "compare", "--policy=cas", "--policy=cas", "--repeats=4")
+    both = _simulate(_poisson(500, AMPLE), "compare", *["--policy=adaptive"] * 2, "--repeats=4")
     cores = f"{both.rate / short.rate:.1f} x as fast as one by one"
     yield Finding("Eight runs", cores, f"{os.cpu_count()} cores")
 

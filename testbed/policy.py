@@ -4,8 +4,13 @@ from testbed.core.lifecycle import Phase
 from testbed.core.model import Cluster, Container, Function, Invoker, Queue, Request
 from testbed.core.policy import Binding, Keeper, Launch, Policy, Route
 from testbed.core.records import ContainerRecord, RequestRecord
+from testbed.policies.adaptive import adaptive
 from testbed.policies.cas import cas
 from testbed.policies.ch_p2c import ch_p2c
+from testbed.policies.fpc import fpc
+from testbed.policies.hiku import hiku
+from testbed.policies.knative import knative
+from testbed.policies.openwhisk import openwhisk
 from testbed.policies.parts.keep import LeastRecentlyUsed
 from testbed.policies.parts.place import first_fit, make_room
 from testbed.policies.parts.scale import one_per_request
@@ -29,9 +34,14 @@ __all__ = [
     "RequestRecord",
     "Route",
     "Size",
+    "adaptive",
     "cas",
     "ch_p2c",
     "first_fit",
+    "fpc",
+    "hiku",
+    "knative",
     "make_room",
     "one_per_request",
+    "openwhisk",
 ]

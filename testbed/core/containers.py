@@ -9,7 +9,7 @@ from testbed.core.lifecycle import BUSY, IDLE, PAUSED, TRANSITIONS, Phase
 from testbed.core.model import Cluster, Container, Engine, Function, Invoker, StemCell
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Launch
-from testbed.core.records import ContainerRecord, StartRecord
+from testbed.core.records import TOOK_STEM_CELL, ContainerRecord, StartRecord
 from testbed.core.specs import Limits
 
 
@@ -63,7 +63,7 @@ class Containers:
         invoker.engine.launching[container] = None
         container.launched_at = self._cluster.now
         container.was_stem_cell = stem_cell is not None
-        self._move(container, Phase.STARTING)
+        self._move(container, Phase.STARTING, TOOK_STEM_CELL if stem_cell else "")
         self._allow(container, self._limits.launch_timeout_s)
         self._effects.commands.append(
             Create(invoker.spec.name, container.id, function, stem_cell.id if stem_cell else None)

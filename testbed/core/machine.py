@@ -137,12 +137,15 @@ class Core:
         container = self.cluster.containers.get(event.container)
         if container is None or container.phase not in LIVE:
             return
-        if container.phase in COMING:
+        if container.phase is Phase.STARTING and container.was_stem_cell:
+            self._clear_out([container], [], ColdReason.CRASHED)  # none of its code has run
+            self._containers.leave_engine(container)
+        elif container.phase in COMING:
             self._launch_failed(container, event.failure)
-            return
-        if event.mid_call and container.request is not None:
-            self._requests.fail(container.request, event.failure.kind, event.failure.message)
-        self._clear_out([container], [], ColdReason.CRASHED)
+        else:
+            if event.mid_call and container.request is not None:
+                self._requests.fail(container.request, event.failure.kind, event.failure.message)
+            self._clear_out([container], [], ColdReason.CRASHED)
 
     def _launch_failed(self, container: Container, failure: Failure) -> None:
         """Fail the request that it was for, or every request if no other container has begun."""

@@ -56,7 +56,7 @@ class Planner:
         """A request that times out with nothing in its way is the policy's fault."""
         queue = request.queue
         assert queue is not None
-        if queue.containers or queue.function.failing or self._effects.changed_queues:
+        if queue.containers or queue.function.failing or queue in self._effects.changed_queues:
             return
         waited_s = self._cluster.now - request.arrived_at
         never_served = f"{request.function} was never served: after {waited_s:.1f}s,"
@@ -73,7 +73,10 @@ class Planner:
         if queue.invoker:  # its free memory may be held for the head of its line
             return queue.invoker.is_at_rest
         invokers, memory = self._cluster.eligible(queue.function), queue.function.spec.memory
-        return all(it.is_at_rest for it in invokers) or any(it.free >= memory for it in invokers)
+        if all(invoker.is_at_rest for invoker in invokers):
+            return True
+        may_be_held = any(other is not queue for other in self._cluster.line)
+        return not may_be_held and any(invoker.free >= memory for invoker in invokers)
 
     def _gather(self, contenders: Contenders) -> None:
         """Add those that may get something which they could not before."""
@@ -165,7 +168,8 @@ class Planner:
     def _remove_surplus(self, queue: Queue) -> None:
         # Only ready ones count, so that none is removed in favour of one still to come.
         while queue.available and len(queue.containers) - len(queue.coming) > queue.wanted:
-            reason = ColdReason.EVICTED if queue.waiting else ColdReason.EXPIRED
+            makes_way = any(it.waiting and not it.containers for it in self._cluster.line)
+            reason = ColdReason.EVICTED if makes_way else ColdReason.EXPIRED
             self._containers.remove(next(iter(queue.available)), reason)
 
     def _commit(self, plan: Plan) -> None:

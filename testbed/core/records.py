@@ -5,6 +5,8 @@ from msgspec import Struct
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Failure, Start
 
+TOOK_STEM_CELL = "took a stem cell"  # the reason for a `starting` that creates no container
+
 
 class ContainerRecord(Struct, tag="container", omit_defaults=True, gc=False):
     """A container entered a phase."""

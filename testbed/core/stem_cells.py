@@ -113,6 +113,8 @@ class StemCells:
                 continue
             if cell.network not in self._networks:
                 self._remove(cell, "no function could use it")
+            elif cell.phase is Phase.QUEUED and (invoker, cell.network) in self._failing:
+                self.gone(cell, "cancelled")
             elif (room := room - 1) < 0:
                 self._remove(cell, "gave way")
 

@@ -51,9 +51,8 @@ class Child:
         return f"{self.log.stem} exited: {last_line(self.log)}"
 
 
-def exit_with_parent() -> None:
+def exit_with_parent(parent: int) -> None:
     """For a pool's worker, which would otherwise outlive a parent that is killed outright."""
-    parent = os.getppid()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -1,5 +1,6 @@
 """Simulated runs. Each streams to its folder, so its length costs little memory."""
 
+import os
 import random
 import warnings
 from collections.abc import Iterator, Sequence
@@ -50,7 +51,9 @@ class SimRunner:
 
         progress.begin("Simulating", len(jobs), "runs")
         workers = min(cpu_count(), len(jobs))
-        on_all_cores = Parallel(workers, return_as="generator", initializer=exit_with_parent)
+        on_all_cores = Parallel(
+            workers, return_as="generator", initializer=exit_with_parent, initargs=(os.getpid(),)
+        )
         warnings.filterwarnings("ignore", module="joblib")  # it complains if we stop early
         try:
             summaries = on_all_cores(delayed(simulate)(*job, self.costs) for job in jobs)

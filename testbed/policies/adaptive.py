@@ -2,14 +2,14 @@
 
 Each function has one queue, and a request takes the first container to come free.
 
-1. A function with no container gets one, ahead of all others.
-2. It gets another in free memory if that saves any waiting: now, or had it been there of late.
-3. It may evict for one only while requests wait, and if that saves more than the victims would
-   have, and `patience` for each of those requests besides.
+1. A function with no container gets one, ahead of any function's second.
+2. It gets another in free memory if that saves waiting: now, or had it been there of late.
+3. It evicts for one only while requests wait, and only if that saves more than the victims would
+   have, plus a toll of up to `patience` for each of those requests.
 4. The container that saves least for its memory is evicted first.
-5. When a function is starved of its first, those on one invoker give way as their calls end.
+5. If a function is starved of its first, those on one invoker give way as their calls end.
 
-parts/worth.py estimates the waiting. docs/policies.md has the details.
+parts/worth.py puts the numbers on these, and docs/policies.md has the details.
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,17 @@ from types import SimpleNamespace
 from testbed.core.lifecycle import Phase
 from testbed.core.model import Cluster, Container, Invoker, Queue
 from testbed.core.policy import Binding, Launch, Plan, Policy
+from testbed.policies.parts.forecast import Forecast
 from testbed.policies.parts.history import HORIZON_S
-from testbed.policies.parts.keep import KEEP_ALIVE, LeastRecentlyUsed
-from testbed.policies.parts.place import make_room
-from testbed.policies.parts.starvation import find_starved
-from testbed.policies.parts.worth import Appraiser
+from testbed.policies.parts.keep import KEEP_ALIVE
+from testbed.policies.parts.place import make_room, with_free_memory
+from testbed.policies.parts.starvation import find_starved, without_since
+from testbed.policies.parts.worth import Worth
 from testbed.quantities import Duration
 
 NOTICEABLE_S = 0.01  # less waiting than this is not worth even free memory
-BURST_SIZE = 30  # however many requests wait, an eviction costs no more than this many's patience
+SOONEST_LOOK_S = 0.02
+LATEST_LOOK_S = 1.0  # for a function with no container: memory held for another may be let go
 
 
 def adaptive(
@@ -41,51 +43,36 @@ def adaptive(
     keep_alive: Duration = KEEP_ALIVE,
 ) -> Policy:
     """Ours: launch, keep and evict each container by the waiting that it saves."""
-    worth = Appraiser(patience * BURST_SIZE, look_ahead, by_age)
-
-    def saved_later_s(queue: Queue, nth: int) -> float:
-        recently = worth.now - HORIZON_S
-        is_active = worth.history.of(queue.function).last_ended_at > recently
-        would_be_evicted = not queue.waiting and worth.history.last_eviction_at > recently
-        if spares and nth > 1 and is_active and not would_be_evicted:
-            return worth.as_spare(queue.function, nth)
-        return 0
-
-    def saved_s(queue: Queue) -> float:
-        if not queue.containers:
-            return inf
-        saved_now_s = worth.of_launch_to_queue(queue)
-        if slow_calls:
-            saved_now_s += worth.of_launch_to_slow_calls(queue)
-        return saved_now_s + saved_later_s(queue, len(queue.containers) + 1)
-
-    def toll(queue: Queue) -> float:
-        share = min(1, len(queue.waiting) / BURST_SIZE)
-        return share * worth.price_of_cold_start
+    forecast = Forecast(look_ahead, by_age)
+    spares = spares and keep_alive >= HORIZON_S  # or each would expire, and be launched again
+    worth = Worth(forecast, patience, spares, slow_calls)
 
     def scale(queue: Queue, cluster: Cluster) -> int:
-        worth.now, count = cluster.now, len(queue.containers)
+        forecast.now, count = cluster.now, len(queue.containers)
         if count == 0:
-            return int(bool(queue.waiting))
-        if cluster.line and queue.available:
-            starved = find_starved(cluster, worth.free_in_s)
-            if starved and starved.outranks(next(iter(queue.available)), cluster.now):
-                return count - len(queue.coming) - 1
-        if queue.waiting:  # whether it pays depends on the room that `place` finds
-            return count + (not keeps_engine_busy(queue))
-        if saved_later_s(queue, count + 1) > NOTICEABLE_S:
-            return count + bool(with_free_memory(queue, cluster))
-        may_cancel = any(container.phase is Phase.QUEUED for container in queue.coming)
-        return count - (may_cancel and saved_later_s(queue, count) <= NOTICEABLE_S)
+            return 1 if queue.waiting else 0
+        if must_give_way(queue, cluster):  # rule 5
+            return count - len(queue.coming) - 1  # one fewer than are ready, so a free one goes
+        if queue.waiting:  # `place` decides whether another pays, once it has found room
+            return count if keeps_engine_busy(queue) else count + 1
+        if worth.of_spare(queue, count + 1) > NOTICEABLE_S:
+            return count + 1 if with_free_memory(queue, cluster) else count
+        if queue.coming and not_begun(queue) and worth.of_spare(queue, count) <= NOTICEABLE_S:
+            return count - 1  # cancels the launch
+        return count
+
+    def must_give_way(queue: Queue, cluster: Cluster) -> bool:
+        starved = find_starved(cluster, forecast) if cluster.line and queue.available else None
+        return starved is not None and starved.displaces(next(iter(queue.available)), cluster.now)
 
     def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
-        worth.now = cluster.now
-        starved = find_starved(cluster, worth.free_in_s)
-        for queue in sorted(queues, key=lambda it: bool(it.containers)):
+        forecast.now = cluster.now
+        starved = find_starved(cluster, forecast)
+        for queue in sorted(queues, key=lambda it: without_since(it, forecast)):  # rule 1
             held = starved.invoker if starved and starved.queue is not queue else None
             if room := cheapest_room(queue, cluster, held):
                 loss_s, launch = room
-                if saved_s(queue) > loss_s + NOTICEABLE_S:
+                if worth.of_another(queue) > loss_s + NOTICEABLE_S:  # rules 2 and 3
                     return [launch]
         return []
 
@@ -99,44 +86,43 @@ def adaptive(
         for invoker in cluster.eligible(queue.function) if queue.waiting else ():
             if invoker is not held and (victims := make_room(queue.function, invoker, cluster)):
                 evicted = [victim for victim in victims if victim in invoker.available]
-                need = max((worth.need(victim.function) for victim in evicted), default=0)
-                loss_s = sum(worth.of_victims(evicted)) + toll(queue) * min(1, need)
-                rooms.append((loss_s, Launch(queue, invoker, victims, "room by eviction")))
+                launch = Launch(queue, invoker, victims, "room by eviction")
+                rooms.append((worth.lost_by_evicting(evicted, queue), launch))
         return min(rooms, key=itemgetter(0), default=None)
 
     def urgency(launch: Container, cluster: Cluster) -> float:
         """The work that waits for each container that its function has already."""
-        begun = sum(container.phase is not Phase.QUEUED for container in launch.queue.containers)
-        work_s = len(launch.queue.waiting) * worth.history.of(launch.function).run_left_s(0)
+        queue = launch.queue
+        work_s = len(queue.waiting) * forecast.history.of(queue.function).run_left_s(0)
+        begun = len(queue.containers) - len(not_begun(queue))
         return work_s / begun if begun else inf
 
-    keep_for_s = LeastRecentlyUsed(keep_alive).keep_for_s
     return Policy(
         route=None,
         bind=Binding.LATE,
         scale=scale,
         place=place,
-        keep=SimpleNamespace(eviction_order=worth.eviction_order, keep_for_s=keep_for_s),
-        observers=[worth.history.observe],
+        keep=SimpleNamespace(eviction_order=worth.eviction_order, keep_for_s=lambda _: keep_alive),
+        observers=[forecast.history.observe],
         rescale_at=look_again_at,
         shrinks=True,
         urgency=urgency if neediest_first else None,
     )
 
 
-def with_free_memory(queue: Queue, cluster: Cluster) -> list[Invoker]:
-    memory = queue.function.spec.memory
-    return [invoker for invoker in cluster.eligible(queue.function) if invoker.free >= memory]
+def not_begun(queue: Queue) -> list[Container]:
+    return [container for container in queue.coming if container.phase is Phase.QUEUED]
 
 
 def keeps_engine_busy(queue: Queue) -> bool:
     """Further launches would only wait, so they are better decided later."""
-    queued = [container for container in queue.coming if container.phase is Phase.QUEUED]
-    return bool(queued) and len(queued) >= 2 * queued[0].invoker.engine.launch_limit
+    launches = not_begun(queue)
+    return bool(launches) and len(launches) >= 2 * launches[0].invoker.engine.launch_limit
 
 
 def look_again_at(queue: Queue, cluster: Cluster) -> float:
     """While requests wait, each moment that a call goes on says more about how long it will."""
     if not queue.waiting:
         return inf
-    return cluster.now + max(0.02, (cluster.now - queue.waiting[0].arrived_at) / 4)
+    in_s = max(SOONEST_LOOK_S, (cluster.now - queue.waiting[0].arrived_at) / 4)
+    return cluster.now + (in_s if queue.containers else min(in_s, LATEST_LOOK_S))

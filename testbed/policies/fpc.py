@@ -5,6 +5,9 @@ from collections import defaultdict, deque
 from math import ceil, inf
 from operator import attrgetter
 from statistics import fmean
+from typing import Annotated
+
+from msgspec import Meta
 
 from testbed.core.model import Cluster, Queue
 from testbed.core.policy import Binding, Policy
@@ -17,8 +20,10 @@ TICK_S = 0.1  # between decisions; a request that has waited this long is stale
 DURATIONS_KEPT = 10
 SHORTEST_RUN_S = 0.001  # OpenWhisk times calls in whole milliseconds
 
+AtLeastOne = Annotated[int, Meta(ge=1)]
 
-def fpc(limit: int | None = None, keep_alive: Duration = KEEP_ALIVE) -> Policy:
+
+def fpc(limit: AtLeastOne | None = None, keep_alive: Duration = KEEP_ALIVE) -> Policy:
     """OpenWhisk's pulling scheduler: one queue a function, and every 100 ms, enough to drain it."""
     durations: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=DURATIONS_KEPT))
     next_tick: dict[str, float] = defaultdict(float)

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from testbed.core.model import Cluster, Container, Invoker, Queue
 from testbed.core.policy import Binding, Plan, Policy
-from testbed.policies.parts.place import random_fit
+from testbed.policies.parts.place import random_fit, with_free_memory
 
 TICK_S = 2
 STABLE_WINDOW_S = 60
@@ -20,20 +20,20 @@ GRACE_BEFORE_ZERO_S = 30
 
 def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
     """Knative's autoscaler: every 2 s, enough containers for the mean concurrency."""
-    scalers: dict[str, Autoscaler] = {}  # of the functions that are not at zero
+    scalers: dict[Queue, Autoscaler] = {}  # of those that are not at zero
 
     def scale(queue: Queue, cluster: Cluster) -> int:
-        name = queue.function.spec.name
-        if name not in scalers and queue.demand:
-            scalers[name] = Autoscaler(cluster.now, utilisation)
-        if name not in scalers:
-            return 0
-        scalers[name].note(cluster.now, queue.demand, len(queue.containers) - len(queue.coming))
-        return scalers[name].wanted or scalers.pop(name).wanted
+        if queue not in scalers:
+            if not queue.demand:
+                return 0
+            for retired in [other for other in scalers if other.function.retired]:
+                del scalers[retired]
+            scalers[queue] = Autoscaler(cluster.now, utilisation)
+        scalers[queue].note(cluster.now, queue.demand, len(queue.containers) - len(queue.coming))
+        return scalers[queue].wanted or scalers.pop(queue).wanted
 
     def rescale_at(queue: Queue, cluster: Cluster) -> float:
-        scaler = scalers.get(queue.function.spec.name)
-        return scaler.next_tick if scaler else inf
+        return scalers[queue].next_tick if queue in scalers else inf
 
     return Policy(
         route=None,
@@ -48,12 +48,7 @@ def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
 
 def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
     """Only a waiting request may evict: idle pools would take each other's memory without end."""
-
-    def may_launch(queue: Queue) -> bool:
-        invokers, memory = cluster.eligible(queue.function), queue.function.spec.memory
-        return bool(queue.waiting) or any(invoker.free >= memory for invoker in invokers)
-
-    return random_fit(list(filter(may_launch, queues)), cluster)
+    return random_fit([it for it in queues if it.waiting or with_free_memory(it, cluster)], cluster)
 
 
 class KeptUntilScaledDown:

@@ -79,7 +79,7 @@ def test_without_a_baseline_the_expect_lines_decide(cli, bound, code):
 
 
 def test_with_neither_the_workloads_policy_is_the_baseline():
-    assert plan_check(read_workload("demo"), "ch-p2c").baseline == "cas"
+    assert plan_check(read_workload("demo"), "ch-p2c").baseline == "adaptive"
 
 
 def test_a_policy_that_raises_is_never_allowed_through_and_its_text_stays_text(cli):

@@ -12,6 +12,10 @@ from testbed.policies.catalog import make_policy
         ("cas:prefer_warm=maybe", "prefer_warm cannot be 'maybe'"),
         ("cas:prefer_warm", "prefer_warm cannot be ''"),
         ("cas:keep_alive=30", "write 30s"),
+        ("cas:keep=greedy", "did you mean 'greedy-dual'"),
+        ("cas:keep=histogram,keep_alive=5s", "leave out keep_alive"),
+        ("knative:utilisation=0", "utilisation cannot be '0'"),
+        ("fpc:limit=0", "limit cannot be '0'"),
     ],
 )
 def test_a_bad_label_is_explained(label, message):

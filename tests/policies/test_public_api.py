@@ -10,7 +10,7 @@ from statistics import fmean
 
 from scipy.optimize import linear_sum_assignment
 
-from testbed.core.commands import Create
+from testbed.core.commands import Create, Remove
 from testbed.policies.guard import guarded
 from testbed.policy import (
     Binding,
@@ -151,3 +151,19 @@ def test_flow_places_a_batch_that_first_fit_would_strand():
 
     assert launched(first_fit) == {("f", "i0")}
     assert launched(solve) == {("f", "i1"), ("big", "i0")}
+
+
+def test_a_pool_that_shrinks_loses_idle_containers_and_lets_calls_finish():
+    rig = Rig(guarded(central(shrinks=True)))
+    first, second = rig.occupy(), rig.occupy()
+    assert Remove("i0", first) in rig.finish(first)
+    assert rig.phases() == {first: "removing", second: "busy"}
+
+
+def test_urgency_orders_the_launches_that_wait_for_the_engine():
+    def urgency(launch, cluster):
+        return launch.function.spec.name == "h"
+
+    rig = Rig(guarded(central(urgency=urgency)), launch_limit=1)
+    rig.arrive("f"), rig.arrive("g"), rig.arrive("g"), rig.arrive("h")
+    assert [rig.start(it)[0].container for it in ("c1", "c4", "c2")] == ["c4", "c2", "c3"]

@@ -86,6 +86,7 @@ MISTAKES = [
     ("eviction_order", "return []", FACTORY, "was never served"),
     ("eviction_order", "yield 1 / 0", BODY, "ZeroDivisionError"),
     ("rescale_at", "return None", DEFINITION, "rescale_at must return seconds"),
+    ("urgency", "return math.nan", DEFINITION, "urgency must return a number"),
     ("observers", "subject.nothing", BODY, "AttributeError"),
 ]
 

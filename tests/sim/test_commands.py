@@ -26,10 +26,11 @@ def test_a_seed_gives_the_same_bytes_in_any_process(cli):
         return (cli.folder / folder / "requests.csv").read_bytes()
 
     cli("run", "demo", "--sim", "--seed", 2, "--out", "alone", PYTHONHASHSEED="1")
-    policies = ["--policy", "ch-p2c", "--policy", "cas", "--repeats", 2]
+    policies = ["--policy", "ch-p2c", "--policy", "adaptive", "--repeats", 2]
     cli("compare", "demo", "--sim", *policies, "--out", "pool", PYTHONHASHSEED="2")
     cli("run", "alone", "--sim", "--seed", 2, "--out", "copy", PYTHONHASHSEED="3")
-    assert rows("alone") == rows("pool/2-cas-seed2") == rows("copy") != rows("pool/2-cas-seed1")
+    assert rows("alone") == rows("pool/2-adaptive-seed2") == rows("copy")
+    assert rows("alone") != rows("pool/2-adaptive-seed1")
 
 
 def test_the_summary_agrees_with_the_rows_and_the_records(cli):

@@ -24,16 +24,18 @@ def histogram(policy: Policy) -> Policy:
         """When this queue should have a container ready. Only the one last used prewarms."""
         idle = keep.idle_times[queue.function.spec.name]
         is_last_used = queue.invoker is None or queue.invoker.spec.name == idle.invoker
-        if not idle.prewarm_s or not is_last_used:
+        if not (idle.prewarm_s and is_last_used):
             return inf, inf
         return idle.since + idle.prewarm_s, idle.since + idle.keep_until_s
 
     def scale(queue: Queue, cluster: Cluster) -> int:
+        idle, wanted = keep.idle_times[queue.function.spec.name], policy.scale(queue, cluster)
+        if not idle.prewarm_s:
+            return wanted
         opens, closes = window_of(queue)
         # Only once, or two functions that prewarm could evict each other without end.
-        was_evicted = keep.idle_times[queue.function.spec.name].prewarmed and not queue.containers
-        prewarms = opens <= cluster.now < closes and not was_evicted
-        return max(policy.scale(queue, cluster), int(prewarms))
+        prewarms = opens <= cluster.now < closes and bool(queue.containers or not idle.prewarmed)
+        return max(min(wanted, queue.demand), int(prewarms))  # a spare would only be unloaded
 
     def rescale_at(queue: Queue, cluster: Cluster) -> float:
         edge = min((at for at in window_of(queue) if at > cluster.now), default=inf)

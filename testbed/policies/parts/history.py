@@ -9,12 +9,13 @@ from math import inf
 
 from testbed.core.lifecycle import BUSY, Phase
 from testbed.core.model import Function
-from testbed.core.records import ContainerRecord, Record, RequestRecord
+from testbed.core.records import TOOK_STEM_CELL, ContainerRecord, Record, RequestRecord
 
 HORIZON_S = 30.0  # how far ahead the recent past is trusted: about as long as between two bursts
 CALLS_KEPT = 128  # a few bursts, and quick to replay
 PAUSES_KEPT = 32
 SAME_BURST_S = 1.0  # a shorter gap between calls is no pause
+HABITS_SHOW_S = 3
 # Until they are measured:
 GUESSED_LAUNCH_S = 0.2
 GUESSED_RUN_S = 0.3
@@ -55,7 +56,7 @@ class Calls:
     def __init__(self) -> None:
         self.count = RecentCount()
         self.init_s: float | None = None
-        self.last_arrived_at = self.last_ended_at = -inf
+        self.last_arrived_at = self.last_ended_at = self.last_removal_at = -inf
         self._active_s = 0.0  # how long calls have been coming, less the pauses
         self._latest_pauses_s: deque[float] = deque(maxlen=PAUSES_KEPT)
         self._pauses = Lengths([])
@@ -95,8 +96,10 @@ class Calls:
         longer, left_s = self._pauses.beyond(elapsed_s)
         # This pause may be unlike any before, and then goes on for as long again.
         expected_s = (left_s + elapsed_s + GUESSED_PAUSE_S) / (longer + 1)
-        # A pause far beyond any is probably its end: the more so, the more has been seen of it.
-        usual_s = self._pauses.longest + SAME_BURST_S + HORIZON_S / (1 + self._active_s / 3)
+        # A pause far beyond any is probably its end. It has some grace, until its calls have come
+        # for long enough to show their habits.
+        grace_s = HORIZON_S / (1 + self._active_s / HABITS_SHOW_S)
+        usual_s = self._pauses.longest + SAME_BURST_S + grace_s
         return expected_s * max(1, elapsed_s / usual_s) ** 3
 
     def mean_wait_s(self, containers: int) -> float:
@@ -129,26 +132,28 @@ class History:
 
     def observe(self, record: Record) -> None:
         if type(record) is ContainerRecord:
-            if record.heir:
-                self.last_eviction_at = record.at
-            elif record.phase is not BUSY:
-                self._time_stage(record)
+            if record.phase is not BUSY:
+                self._follow_container(record)
         elif type(record) is RequestRecord and record.start:
             # For as long as it held its container, which a very short call's `run_s` understates.
             ran_at = record.arrived_at + record.queue_s + record.launch_s + record.init_s
             self._calls[record.function].add(record.arrived_at, record.at - ran_at, record.at)
             self.count.add(record.at)
 
-    def _time_stage(self, record: ContainerRecord) -> None:
-        if record.container in self._stage_began:
-            took_s = record.at - self._stage_began.pop(record.container)
-            if record.phase is Phase.INITIALISING:
-                self.launch_s += (took_s - self.launch_s) / 4
-                self._stage_began[record.container] = record.at
-            elif record.phase is Phase.IDLE:
-                self._calls[record.function].init_s = took_s
-        elif record.phase is Phase.STARTING:
+    def _follow_container(self, record: ContainerRecord) -> None:
+        began = self._stage_began.pop(record.container, None)
+        if record.heir:
+            self.last_eviction_at = record.at
+        if record.phase is Phase.STARTING and record.reason != TOOK_STEM_CELL:
             self._stage_began[record.container] = record.at
+        elif record.phase is Phase.INITIALISING:
+            self._stage_began[record.container] = record.at
+            if began is not None:
+                self.launch_s += (record.at - began - self.launch_s) / 4  # follows the last few
+        elif record.phase is Phase.REMOVING:
+            self._calls[record.function].last_removal_at = record.at
+        elif began is not None:
+            self._calls[record.function].init_s = record.at - began
 
 
 def replay(calls: Iterable[tuple[float, float]], free_at: Iterable[float]) -> float:

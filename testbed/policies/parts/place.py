@@ -1,6 +1,6 @@
 """Placement: where a new container goes, and what makes way for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from testbed.core.model import Cluster, Container, Function, Invoker, Queue
@@ -23,10 +23,15 @@ def make_room(function: Function, invoker: Invoker, cluster: Cluster) -> list[Co
     return None
 
 
+def with_free_memory(queue: Queue, cluster: Cluster) -> list[Invoker]:
+    memory = queue.function.spec.memory
+    return [invoker for invoker in _open_to(queue, cluster) if invoker.free >= memory]
+
+
 def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
     """Launch one container, for the queue that has waited longest among those with room."""
     for queue in queues:
-        for invoker in [queue.invoker] if queue.invoker else cluster.eligible(queue.function):
+        for invoker in _open_to(queue, cluster):
             victims = make_room(queue.function, invoker, cluster)
             if victims is not None:
                 reason = "room by eviction" if victims else "free memory"
@@ -37,10 +42,13 @@ def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
 def random_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
     """The same, on any invoker with free memory, or else on any that can make room."""
     for queue in queues:
-        invokers = [queue.invoker] if queue.invoker else cluster.eligible(queue.function)
-        if free := [it for it in invokers if it.free >= queue.function.spec.memory]:
+        if free := with_free_memory(queue, cluster):
             return [Launch(queue, cluster.random.choice(free), [], "free memory")]
-        rooms = [(it, make_room(queue.function, it, cluster)) for it in invokers]
+        rooms = [(it, make_room(queue.function, it, cluster)) for it in _open_to(queue, cluster)]
         if possible := [(invoker, victims) for invoker, victims in rooms if victims]:
             return [Launch(queue, *cluster.random.choice(possible), "room by eviction")]
     return []
+
+
+def _open_to(queue: Queue, cluster: Cluster) -> Iterable[Invoker]:
+    return [queue.invoker] if queue.invoker else cluster.eligible(queue.function)
