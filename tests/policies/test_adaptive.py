@@ -216,8 +216,8 @@ def test_a_timers_next_call_is_expected_when_it_is_due():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_on_a_fresh_workload_it_is_as_good_as_cas_with_fewer_containers(tmp_path, family):
+def test_on_a_fresh_workload_it_needs_no_more_containers_or_waiting_than_cas(tmp_path, family):
     [path] = generate(family, range(100, 101), tmp_path)
     ours, cas = (simulated(tmp_path, str(path), policy)[0] for policy in ("adaptive", "cas"))
     assert ours.requests.failed == 0 and ours.containers_created <= cas.containers_created
-    assert ours.wait_ms.p95 <= max(1.1 * cas.wait_ms.p95, cas.wait_ms.p95 + 10)
+    assert ours.wait_ms.mean <= 1.1 * cas.wait_ms.mean

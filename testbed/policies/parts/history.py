@@ -15,7 +15,7 @@ HORIZON_S = 30.0  # how far ahead the recent past is trusted: about as long as b
 CALLS_KEPT = 128  # a few bursts, and quick to replay
 PAUSES_KEPT = 32
 SAME_BURST_S = 1.0  # a shorter gap between calls is no pause
-HABITS_SHOW_S = 3
+HABITS_SHOW_S = 5  # after calls have come for this long, an unusual silence means something
 # Until they are measured:
 GUESSED_LAUNCH_S = 0.2
 GUESSED_RUN_S = 0.3
@@ -98,8 +98,8 @@ class Calls:
         expected_s = (left_s + elapsed_s + GUESSED_PAUSE_S) / (longer + 1)
         # A pause far beyond any is probably its end. It has some grace, until its calls have come
         # for long enough to show their habits.
-        grace_s = HORIZON_S / (1 + self._active_s / HABITS_SHOW_S)
-        usual_s = self._pauses.longest + SAME_BURST_S + grace_s
+        grace_s = HORIZON_S / (1 + (self._active_s / HABITS_SHOW_S) ** 2)
+        usual_s = max(self._pauses.longest, SAME_BURST_S) + grace_s
         return expected_s * max(1, elapsed_s / usual_s) ** 3
 
     def mean_wait_s(self, containers: int) -> float:
