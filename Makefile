@@ -5,7 +5,7 @@ COMPILE := $(BIN)/python -m compileall -q testbed
 CHECK := $(BIN)/testbed check --baseline cas --candidate adaptive
 TWO_BURSTS := load=[{function: f1, pattern: bursts, size: 10, spread: 500ms, every: 3s, duration: 4s}]
 
-.PHONY: install demo test lint check bench
+.PHONY: install demo test lint check bench league
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ check: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
+
+league: .venv/installed
+	@$(BIN)/python -m benchmarks.league
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "testbed needs Python 3.11 or later: try make PYTHON=python3.12")'

@@ -32,6 +32,7 @@ SIMULATED: dict[str, Callable[[], Iterator[Finding]]] = {
     "fidelity": fidelity.measure_calibrated,
     "fidelity-refitted": fidelity.measure_refitted,
     "sim-speed": sim_speed.measure,
+    "sim-adaptive": sim_speed.measure_adaptive,
     "sim-azure": sim_speed.measure_azure,
     "verdicts": verdicts.measure,
 }

@@ -1,4 +1,4 @@
-"""Workloads drawn at random from nine families. Policies are tuned on these, and on no others."""
+"""Workloads drawn at random from nine families. Tune on these, not on the benchmarks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -17,7 +17,7 @@ from testbed.sim.costs import BUILT_IN
 TRACE_VARIABLE = "AZURE_2019_TRACE"
 FUNCTIONS = 20
 AMPLE = "64Gi"
-AZURE = "cluster: {{invokers: {}, memory: {}}}\nload: [{{trace: {}, {}}}]"
+AZURE = "policy: cas\ncluster: {{invokers: {}, memory: {}}}\nload: [{{trace: {}, {}}}]"
 
 
 class Usage(NamedTuple):
@@ -37,9 +37,13 @@ def measure() -> Iterator[Finding]:
     yield _speed("The same on a cluster too small", _simulate(_poisson(1000, "8Gi"), "run"))
     growth = long.seconds / short.seconds
     yield Finding("Ten times the requests", f"{growth:.1f} x the time", "", "12 x", growth <= 12)
-    both = _simulate(_poisson(500, AMPLE), "compare", *["--policy=adaptive"] * 2, "--repeats=4")
+    both = _simulate(_poisson(500, AMPLE), "compare", "--policy=cas", "--policy=cas", "--repeats=4")
     cores = f"{both.rate / short.rate:.1f} x as fast as one by one"
     yield Finding("Eight runs", cores, f"{os.cpu_count()} cores")
+
+
+def measure_adaptive() -> Iterator[Finding]:
+    yield _speed("Poisson load, adaptive", _simulate(_poisson(2000, AMPLE, "adaptive"), "run"))
 
 
 def measure_azure() -> Iterator[Finding]:
@@ -61,10 +65,11 @@ def _speed(what: str, usage: Usage) -> Finding:
     return Finding(title, f"{usage.rate:,.0f}/s", "", "20,000/s", usage.rate >= 20_000)
 
 
-def _poisson(seconds: int, memory: str) -> str:
+def _poisson(seconds: int, memory: str, policy: str = "cas") -> str:
     names = [f"f{number}" for number in range(FUNCTIONS)]
     pattern = {"pattern": "poisson", "rate": 10, "duration": f"{seconds}s"}
     workload = {
+        "policy": policy,
         "cluster": {"invokers": 4, "memory": memory},
         "functions": [{"name": name, "init": "250ms", "run": "50ms"} for name in names],
         "load": [{"function": name, **pattern} for name in names],
