@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
-CHECK := $(BIN)/testbed check --baseline cas --candidate adaptive
+CHECK := $(BIN)/testbed check --baseline cas --candidate adaptive --tolerance memory_gib_s=20%
 TWO_BURSTS := load=[{function: f1, pattern: bursts, size: 10, spread: 500ms, every: 3s, duration: 4s}]
 
 .PHONY: install demo test lint check bench league
@@ -24,7 +24,8 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# The scheduler must keep its lead. Three live repeats may be too few to pass, but not to fail.
+# The scheduler must keep its lead, for which it may hold spares.
+# Three live repeats may be too few to pass, but not to fail.
 check: .venv/installed
 	for workload in quick bursty overload mixed roomy steady; do \
 	  $(CHECK) $$workload --sim --repeats 10 --costs testbed/sim/built_in_costs.json || exit; \
