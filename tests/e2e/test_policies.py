@@ -48,8 +48,8 @@ def test_the_field_runs_with_stem_cells_and_every_container_is_counted(cli, dock
     field = ["adaptive", "fpc", "knative", "hiku:keep=histogram", "openwhisk:keep=greedy-dual"]
     options = [*(f"--policy={it}" for it in field), "--repeats=1", "--stem-cells=1", "--out=out"]
     cli("doctor")
-    starts = {"event": "start", "label": "testbed.id"}
-    events = docker.events(since=time.time(), filters=starts, decode=True)
+    ours = {"event": "start", "label": "testbed.id"}
+    events = docker.events(since=time.time(), filters=ours, decode=True)
     with ThreadPoolExecutor() as threads:
         started = threads.submit(list, events)
         try:
@@ -61,4 +61,5 @@ def test_the_field_runs_with_stem_cells_and_every_container_is_counted(cli, dock
         assert run["requests"] == {"scheduled": 6, "ok": 6, "failed": 0}
         assert run["containers_created"] == ids.count(run["provenance"]["testbed_id"])
         assert run["cold_starts"] >= run["prewarmed_starts"] > 0
-    assert rows_of(cli.folder / "out/1-adaptive-seed1")[0]["start"] == "prewarmed"
+    starts = [row["start"] for row in rows_of(cli.folder / "out/1-adaptive-seed1")]
+    assert starts.count("prewarmed") == runs[0]["prewarmed_starts"]
