@@ -5,7 +5,7 @@ from itertools import count
 from testbed.core.adviser import Adviser
 from testbed.core.commands import Create, Pause, Remove, Resume
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import BUSY, IDLE, PAUSED, TRANSITIONS, Phase
+from testbed.core.lifecycle import BUSY, IDLE, PAUSED, Phase, checked_move
 from testbed.core.model import Cluster, Container, Engine, Function, Invoker, StemCell
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Launch
@@ -146,9 +146,7 @@ class Containers:
         self._effects.roomier_invokers[invoker] = None
 
     def _move(self, container: Container, phase: Phase, reason: str = "") -> None:
-        if phase not in TRANSITIONS[container.phase]:
-            raise AssertionError(f"{container.id} cannot go from {container.phase} to {phase}")
-        container.phase = phase
+        container.phase = checked_move(container.id, container.phase, phase)
         self._record(container, reason)
 
     def _record(self, container: Container, reason: str) -> None:

@@ -33,3 +33,9 @@ IDLE, BUSY, PAUSED = Phase.IDLE, Phase.BUSY, Phase.PAUSED
 COMING = frozenset({Phase.QUEUED, Phase.STARTING, Phase.INITIALISING})
 AVAILABLE = frozenset({Phase.IDLE, Phase.PAUSED})
 LIVE = COMING | AVAILABLE | {Phase.BUSY}
+
+
+def checked_move(name: str, old: Phase, new: Phase) -> Phase:
+    if new not in TRANSITIONS[old]:
+        raise AssertionError(f"{name} cannot go from {old} to {new}")
+    return new

@@ -9,7 +9,7 @@ from itertools import count
 from testbed.core.commands import CreateStemCell, Remove
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import TRANSITIONS, Phase
+from testbed.core.lifecycle import Phase, checked_move
 from testbed.core.model import Cluster, Container, Engine, Invoker, StemCell
 from testbed.core.records import StartRecord, StemCellRecord
 from testbed.core.specs import DEFAULT_NETWORK, STEM_CELL_MEMORY, Limits
@@ -152,9 +152,7 @@ class StemCells:
     def _move(
         self, cell: StemCell, phase: Phase, reason: str = "", heir: Container | None = None
     ) -> None:
-        if phase not in TRANSITIONS[cell.phase]:
-            raise AssertionError(f"{cell.id} cannot go from {cell.phase} to {phase}")
-        cell.phase = phase
+        cell.phase = checked_move(cell.id, cell.phase, phase)
         self._record(cell, reason, heir.id if heir else None)
 
     def _record(self, cell: StemCell, reason: str = "", heir: str | None = None) -> None:

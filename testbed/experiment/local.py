@@ -37,9 +37,8 @@ class Blueprint:
     seed: int = 1
     port: int | None = 0  # None for the usual port, or a free one if that is taken
     dies_with_us: bool = True
-    functions: Sequence[
-        Package
-    ] = ()  # there from the start, so that the first stem cells suit them
+    # Deployed from the start, so that the first stem cells suit them.
+    functions: Sequence[Package] = ()
 
 
 class LocalTestbed:

@@ -19,18 +19,18 @@ def greedy_dual(policy: Policy) -> Policy:
 
 class GreedyDual:
     def __init__(self) -> None:
-        self.priorities: dict[str, float] = {}  # by container
+        self._priorities: dict[str, float] = {}  # by container
         self._clocks: dict[str, float] = defaultdict(float)  # by invoker
         self._calls: Counter[str] = Counter()  # by function
         self._containers: Counter[str] = Counter()  # by function
 
     def eviction_order(self, invoker: Invoker) -> Iterable[Container]:
-        return sorted(invoker.available, key=lambda container: self.priorities[container.id])
+        return sorted(invoker.available, key=lambda container: self._priorities[container.id])
 
     def keep_for_s(self, container: Container) -> float:
         spec, startup_s = container.function.spec, container.ready_at - container.launched_at
         worth = self._calls[spec.name] * startup_s / (spec.memory / 2**20)
-        self.priorities[container.id] = self._clocks[container.invoker.spec.name] + worth
+        self._priorities[container.id] = self._clocks[container.invoker.spec.name] + worth
         return inf
 
     def observe(self, record: Record) -> None:
@@ -41,7 +41,7 @@ class GreedyDual:
         elif record.phase is Phase.STARTING:
             self._containers[record.function] += 1
         elif record.phase is Phase.REMOVING:
-            priority = self.priorities.pop(record.container, 0.0)
+            priority = self._priorities.pop(record.container, 0.0)
             if record.reason == ColdReason.EVICTED:
                 self._clocks[record.invoker] = priority
             self._containers[record.function] -= 1
