@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from benchmarks.noop import NOOP
-from testbed.daemon import run_daemon
+from testbed.daemon import run_as_child
 from testbed.invoker import runtime_protocol as runtime
 from testbed.invoker.engines import EngineSetup
 from testbed.invoker.engines.docker import DockerEngine
@@ -105,7 +105,7 @@ async def _serve_back(settings: Settings, stop: asyncio.Event) -> None:
     try:
         for number in range(CONTAINERS):
             worker = Worker(f"bare{number}", engine, back)
-            await worker.sandbox.start()
+            await worker.sandbox.start(settings.engine.image)
             await worker.ready.wait()
         await _link(back, settings)
         await stop.wait()
@@ -120,4 +120,4 @@ async def _link(channel: Channel[Any], settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    run_daemon(Settings, serve)
+    run_as_child(Settings, serve)

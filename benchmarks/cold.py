@@ -21,6 +21,7 @@ REST_S = 0.3  # lets the engine finish with the last container
 
 def measure(engine: EngineSetup) -> Iterator[Finding]:
     options = DockerEngine(engine, secrets.token_hex(6)).container_options("bare", NOOP)
+    options["image"] = engine.image
     with connect(engine.info.endpoint, engine.api_version) as api, testbed_with_noop(engine) as to:
         rounds = [(_cold_call_ms(to), _bare_launch_ms(api, options)) for _ in range(ROUNDS)]
     ours, bare = map(median, zip(*rounds, strict=True))

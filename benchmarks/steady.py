@@ -8,6 +8,7 @@ from benchmarks.finding import Finding
 from testbed.experiment.compare import Trial, compare
 from testbed.experiment.run import LiveRunner
 from testbed.invoker.engines import EngineSetup
+from testbed.load.overrides import Overrides
 from testbed.load.workload import read_workload
 from testbed.report.progress import TerminalProgress
 
@@ -22,7 +23,7 @@ def measure_never_full(engine: EngineSetup) -> Iterator[Finding]:
 
 
 def _compare_medians(what: str, settings: list[str], engine: EngineSetup) -> Finding:
-    workload, policies = read_workload("steady", settings), ["ch-p2c", "cas"]
+    workload, policies = read_workload("steady", Overrides(settings)), ["ch-p2c", "cas"]
     with TemporaryDirectory() as folder, TerminalProgress() as progress:
         comparison = compare(
             Trial(workload, policies, [1]), LiveRunner(engine), Path(folder), progress

@@ -1,4 +1,5 @@
 """A local, Docker-backed serverless testbed.
 
-The public Python API is `testbed.policy` and `testbed.locust.FunctionUser`. The rest is internal.
+The public Python API is `testbed.sdk`, `testbed.policy`, `testbed.locust.FunctionUser` and the
+pytest fixture `testbed`. The rest is internal.
 """

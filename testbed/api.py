@@ -77,6 +77,7 @@ class SchedulerStatus(Struct):
     next_record: int
     policy_digest: str = ""
     policy_fault: str | None = None
+    link_port: int = 0  # where invokers join
 
 
 class Status(Struct):

@@ -1,7 +1,8 @@
-"""The CLI's client for the HTTP API."""
+"""A client for the HTTP API, under the CLI and `testbed.sdk`."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from string import punctuation
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ import httpx
 import msgspec
 
 from testbed import api
+from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.records import Record
 from testbed.errors import BadInputError, UnavailableError
@@ -18,7 +20,12 @@ from testbed.package import Package, check_name
 T = TypeVar("T")
 
 TIMEOUT_S = 30.0
-CALLERS_MISTAKES = {ErrorKind.BAD_REQUEST, ErrorKind.UNKNOWN_FUNCTION, ErrorKind.TOO_LARGE}
+CALLERS_MISTAKES = {
+    ErrorKind.BAD_REQUEST,
+    ErrorKind.UNKNOWN_FUNCTION,
+    ErrorKind.TOO_LARGE,
+    ErrorKind.BUILD_FAILED,
+}
 
 
 class Invoked(msgspec.Struct):
@@ -26,6 +33,7 @@ class Invoked(msgspec.Struct):
     start: str | None
     cold_reason: str | None
     timings_ms: dict[str, float]
+    latency_ms: float
     result: bytes
     failure: Failure | None
 
@@ -35,7 +43,7 @@ class Client:
         self.url = url
         self.token = token
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {quote(token)}"} if token else {},
+            headers={"Authorization": f"Bearer {quote(token, safe=punctuation)}"} if token else {},
             timeout=TIMEOUT_S,
             trust_env=False,  # a proxy must not see the token
             verify=url.startswith("https:"),  # loading certificates takes longer than most calls
@@ -49,21 +57,20 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._http.close()
 
     def status(self, timeout_s: float = TIMEOUT_S) -> api.Status:
         return self._ask(api.Status, "GET", "/v1/status", timeout=timeout_s)
 
     def wait_for_launches(self) -> api.Status:
-        deadline = time.monotonic() + api.SETTLE_PATIENCE_S
-        while True:
-            status = self.status()
-            if not any(each.launching for each in status.invokers) or time.monotonic() > deadline:
-                return status
-            time.sleep(0.05)
+        return self._wait_until(lambda invoker: not invoker.launching)
 
     def deploy(self, package: Package) -> None:
-        self._ask(object, "PUT", _path_of(package.name), content=msgspec.json.encode(package))
+        body = msgspec.json.encode(package)
+        self._ask(object, "PUT", _path_of(package.name), content=body, timeout=None)  # pip may run
 
     def deploy_changed(self, packages: Iterable[Package]) -> None:
         """Leaves alone what is deployed as it is already, so that its containers stay warm."""
@@ -75,8 +82,17 @@ class Client:
     def delete(self, function: str) -> None:
         self._ask(object, "DELETE", _path_of(function))
 
-    def logs(self, function: str | None = None, start: int = 0) -> api.Page[api.LogLine]:
-        query = {"function": function or "", "from": start}
+    def make_cold(self, function: str) -> None:
+        """Waits for the removals, which would slow the next launch."""
+        self._ask(object, "DELETE", f"{_path_of(function)}/containers")
+        self._wait_until(
+            lambda invoker: all(it.state is not Phase.REMOVING for it in invoker.containers)
+        )
+
+    def logs(
+        self, function: str | None = None, start: int = 0, masked: bool = False
+    ) -> api.Page[api.LogLine]:
+        query = {"function": function or "", "from": start, "masked": masked}
         return self._ask(api.Page[api.LogLine], "GET", "/v1/logs", params=query)
 
     def records(self, start: int = 0) -> api.Page[Record]:
@@ -94,9 +110,18 @@ class Client:
             headers.get(api.START_HEADER),
             headers.get(api.COLD_REASON_HEADER),
             {stage: float(milliseconds) for stage, _, milliseconds in timings},
+            response.elapsed.total_seconds() * 1e3,
             response.content if response.is_success else b"",
             None if response.is_success else self._decode(api.ErrorReply, response).error,
         )
+
+    def _wait_until(self, has_settled: Callable[[api.InvokerStatus], bool]) -> api.Status:
+        deadline = time.monotonic() + api.SETTLE_PATIENCE_S
+        while True:
+            status = self.status()
+            if all(map(has_settled, status.invokers)) or time.monotonic() > deadline:
+                return status
+            time.sleep(0.05)
 
     def _ask(self, kind: type[T], method: str, path: str, **options: Any) -> T:
         response = self._send(method, path, **options)

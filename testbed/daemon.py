@@ -1,7 +1,4 @@
-"""How the scheduler and the invokers start and stop as processes.
-
-Settings arrive as one line of JSON on standard input, which keeps the token out of `ps`.
-"""
+"""How the scheduler and the invokers start and stop as processes."""
 
 import asyncio
 import logging
@@ -17,13 +14,20 @@ import uvloop
 from testbed.errors import UserFacingError
 
 Settings = TypeVar("Settings")
+Serve = Callable[[Settings, asyncio.Event], Coroutine[Any, Any, None]]
 
 OPEN_FILES = 65_536  # every queued request holds a socket
 
 
-def run_daemon(
-    kind: type[Settings], serve: Callable[[Settings, asyncio.Event], Coroutine[Any, Any, None]]
-) -> None:
+def run_as_child(kind: type[Settings], serve: Serve[Settings]) -> None:
+    """Settings arrive as one line of JSON on standard input, which keeps the token out of `ps`."""
+    try:
+        run_daemon(msgspec.json.decode(sys.stdin.buffer.readline(), type=kind), serve)
+    except UserFacingError as error:
+        sys.exit(str(error))
+
+
+def run_daemon(settings: Settings, serve: Serve[Settings]) -> None:
     """Run `serve` with its settings and an event that says when to stop."""
 
     async def main() -> None:
@@ -33,10 +37,7 @@ def run_daemon(
         await serve(settings, stop)
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=kind)
+    logging.getLogger("httpx").setLevel(logging.WARNING)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
-    try:
-        uvloop.run(main())
-    except UserFacingError as error:
-        sys.exit(str(error))
+    uvloop.run(main())

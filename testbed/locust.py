@@ -53,6 +53,9 @@ class FunctionUser(FastHttpUser):
             environment.process_exit_code = UnavailableError.exit_code
             raise StopTest("no testbed is up; start one with `testbed up`, or give --host")
         self.host = self.host.rstrip("/")
+        # Anyone who reaches Locust's web UI can change the host, and must not be sent the token.
+        is_meant = os.environ.get("TESTBED_URL", self.host).rstrip("/") == self.host
+        self._token = os.environ.get("TESTBED_TOKEN") if is_meant else None
         super().__init__(environment)
         self.client.request_event = _FiledByStart(environment.events.request)
 
@@ -61,7 +64,7 @@ class FunctionUser(FastHttpUser):
     ) -> ResponseContextManager:
         """Call a function. Locust files it as `name (cold)`, `name (warm)` or `name (resumed)`."""
         headers = {"Content-Type": "application/json"}
-        if token := os.environ.get("TESTBED_TOKEN"):
+        if token := self._token:
             headers["Authorization"] = f"Bearer {token}"
         return self.client.post(
             f"/v1/functions/{function}/invoke",

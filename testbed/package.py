@@ -5,6 +5,7 @@ import os
 import re
 import symtable
 from collections.abc import Iterator
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,9 +14,14 @@ import msgspec
 from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec
 from testbed.errors import BadInputError
 from testbed.quantities import Duration, Size
+from testbed.recipe import Recipe, requirements_among
+from testbed.runtimes import PYTHON, runtimes_by_entry
+from testbed.variables import check_variables
 
 ENTRY = "main.py"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+IMAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,511}")
+PYTHON_VERSION = re.compile(r"3\.([89]|[1-9][0-9])(\.[0-9]{1,3})?")
 DEFAULT_MEMORY = Size.parse("256Mi")
 DEFAULT_TIMEOUT = Duration.parse("60s")
 NO_NETWORK = "none"
@@ -27,16 +33,28 @@ MAX_FILES = 10_000
 NEVER_UPLOADED = {".git", ".venv", ".env", "__pycache__"}
 
 
-class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     name: str
     files: dict[str, bytes]
     memory: int = int(DEFAULT_MEMORY)
     timeout_s: float = float(DEFAULT_TIMEOUT)
     network: str = DEFAULT_NETWORK
+    env: dict[str, str] = {}
+    image: str = ""  # the base of its image
+    python: str = ""
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        entries = runtimes_by_entry()
+        runtime = next((entries[entry] for entry in entries if entry in self.files), PYTHON)
+        requirements = requirements_among(self.files) if runtime == PYTHON else {}
+        return Recipe(runtime, self.image, self.python, requirements)
 
     def spec(self) -> FunctionSpec:
         revision = sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
-        return FunctionSpec(self.name, revision, self.memory, self.timeout_s, self.network)
+        return FunctionSpec(
+            self.name, revision, self.memory, self.timeout_s, self.network, self.recipe.key
+        )
 
     def check(self) -> None:
         """Refuse what can be known to fail without running it."""
@@ -49,9 +67,23 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for path in self.files:
             if "\0" in path or {"", ".", ".."} & set(path.split("/")):
                 raise BadInputError(f"{self.name}: {path!r} is not a path inside the function")
-        if ENTRY not in self.files:
-            raise BadInputError(f"{self.name} has no {ENTRY}, which a folder needs as its entry")
-        _check_entry(self.name, self.files[ENTRY])
+        if not self.files.keys() & runtimes_by_entry():
+            entries = ", ".join(runtimes_by_entry())
+            raise BadInputError(f"{self.name} has no entry; a folder needs one of {entries}")
+        check_variables(self.env)
+        self._check_base()
+        if ENTRY in self.files and not (self.image or self.python):  # whose syntax may be newer
+            _check_entry(self.name, self.files[ENTRY])
+
+    def _check_base(self) -> None:
+        if self.image and not IMAGE.fullmatch(self.image):
+            raise BadInputError(f"{self.image!r} is not an image's name, like python:3.12-slim")
+        if self.python and not PYTHON_VERSION.fullmatch(self.python):
+            raise BadInputError(f"{self.python!r} is not a Python version from 3.8 on, like 3.12")
+        if self.python and self.image:
+            raise BadInputError("an image has its own Python; choose the image or the version")
+        if self.python and self.recipe.runtime != PYTHON:
+            raise BadInputError(f"{self.name} is not in Python; an image chooses its version")
 
 
 def check_name(kind: str, name: str) -> None:
@@ -62,12 +94,15 @@ def check_name(kind: str, name: str) -> None:
         )
 
 
-def read_code(path: Path) -> dict[str, bytes]:
-    """The files of a function, given as one Python file or as a folder."""
+def read_code(path: Path, env_file: Path | None = None) -> dict[str, bytes]:
+    """The files of a function, given as one file or as a folder, less its file of variables."""
     files: dict[str, bytes] = {}
     size = 0
+    entry = next((it for it in runtimes_by_entry() if Path(it).suffix == path.suffix), ENTRY)
     try:
-        for name, file in _walk(path) if path.is_dir() else [(ENTRY, path)]:
+        for name, file in _walk(path) if path.is_dir() else [(entry, path)]:
+            if env_file and file.samefile(env_file):
+                continue
             size += file.stat().st_size
             _check_size(str(path), len(files) + 1, size)
             files[name] = file.read_bytes()
@@ -78,7 +113,8 @@ def read_code(path: Path) -> dict[str, bytes]:
 
 def _walk(root: Path) -> Iterator[tuple[str, Path]]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        subfolders[:] = sorted(set(subfolders) - NEVER_UPLOADED)
+        environments = {it for it in subfolders if Path(folder, it, "pyvenv.cfg").exists()}
+        subfolders[:] = sorted(set(subfolders) - NEVER_UPLOADED - environments)
         for name in sorted(set(names) - NEVER_UPLOADED):
             if (file := Path(folder, name)).is_file():
                 yield file.relative_to(root).as_posix(), file

@@ -1,7 +1,7 @@
 """Runs one Python function inside a container: `runtime.py CODE_DIR`.
 
 It exchanges frames (a kind, a length, a payload) with its invoker over standard input and output,
-as docs/architecture.md describes. Every import here is paid for by every cold start.
+as docs/runtimes.md describes. Every import here is paid for by every cold start.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-FILE, LOAD, CALL = b"FLC"
+FILE, VARIABLE, LOAD, CALL = b"FVLC"
 HELLO, READY, INIT_FAILED, RESULT, RAISED, TOO_LARGE, NO_MEMORY = b"HRIOETM"
 MAX_RESULT_BYTES = 2**20
 MAX_MESSAGE_CHARS = 2000
@@ -51,11 +51,18 @@ class Invoker:
 def load(invoker: Invoker, code_dir: str) -> Callable[[object], object]:
     os.makedirs(code_dir, exist_ok=True)
     os.chdir(code_dir)
-    while (frame := invoker.receive())[0] == FILE:
-        path, _, content = frame[1].partition(b"\0")
-        os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(content)
+    while (frame := invoker.receive())[0] != LOAD:
+        name, _, content = frame[1].partition(b"\0")
+        if frame[0] == VARIABLE:
+            os.environb[name] = content
+        else:
+            os.makedirs(os.path.dirname(name) or b".", exist_ok=True)
+            with open(name, "wb") as file:
+                file.write(content)
+    time.tzset()
+    if packages := os.environ.get("TESTBED_PACKAGES"):
+        sys.path.insert(0, packages)  # ahead of any that the base image has
+        __import__("site").addsitedir(packages)
     sys.path.insert(0, code_dir)
     main: Callable[[object], object] | None = getattr(__import__("main"), "main", None)
     if not callable(main):

@@ -78,5 +78,9 @@ def _judge_bounds(plan: CheckPlan, candidates: list[Summary]) -> list[ExpectFind
     bounds = dict(plan.workload.file.expect)
     if plan.baseline is None:  # or a candidate could meet its bounds by dropping slow requests
         bounds.setdefault("requests.failed", "== 0")
-    figures = [run.by_name() for run in candidates]
-    return [judge_bound(name, it, [each[name] for each in figures]) for name, it in bounds.items()]
+    bounds |= {it.figure: it.bound for run in candidates for it in run.expect}  # a locustfile's too
+    values = [run.by_name() | {it.figure: it.value for it in run.expect} for run in candidates]
+    return [
+        judge_bound(name, bound, [each.get(name, 0) for each in values])
+        for name, bound in bounds.items()
+    ]

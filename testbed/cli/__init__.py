@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli import calibrate, catalogs, check, experiments, functions, lifecycle
+from testbed.cli import (
+    calibrate,
+    catalogs,
+    check,
+    experiments,
+    functions,
+    lifecycle,
+    services,
+    sweep,
+)
 from testbed.errors import UnavailableError, UserFacingError
 
 app = typer.Typer(
@@ -28,9 +37,12 @@ for command in (
     experiments.run,
     experiments.compare,
     check.check,
+    sweep.sweep,
     calibrate.calibrate,
     catalogs.policies,
     catalogs.workloads,
+    services.scheduler,
+    services.invoker,
 ):
     app.command()(command)
 

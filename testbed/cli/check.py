@@ -8,12 +8,15 @@ import typer
 from testbed.cli.common import Engine, EngineKind, Json, StemCells, present, say
 from testbed.cli.run_options import (
     CostsFile,
+    LocustArgs,
+    Locustfile,
     Out,
     Settings,
     Sim,
     WorkloadName,
     choose_runner,
     load_workload,
+    overrides_of,
 )
 from testbed.errors import UnavailableError, UserFacingError
 
@@ -48,6 +51,8 @@ def check(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
     ] = None,
+    locustfile: Locustfile = None,
+    locust_args: LocustArgs = None,
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
@@ -73,9 +78,9 @@ def check(
     from testbed.report.markdown import as_markdown
     from testbed.report.progress import TerminalProgress
 
-    workload = load_workload(name, settings, stem_cells)
+    workload = load_workload(name, overrides_of(settings, stem_cells, locustfile, locust_args))
     plan = plan_check(workload, candidate, baseline, repeats, seed, tolerances or [])
-    runner = choose_runner(workload, plan.seeds[0], sim, costs, engine)
+    runner = choose_runner([workload], plan.seeds[0], sim, costs, engine)
     if isinstance(plan.baseline, SavedBaseline):
         plan.baseline.refuse_unless_like(workload, runner)
     folder = choose_folder(out, f"{workload.name}-check")

@@ -71,8 +71,7 @@ def prepare_engine(kind: EngineKind, cluster: "ClusterEntry") -> "EngineSetup":
     from testbed.invoker.engines import engine_class
 
     engine = engine_class(kind).prepare(say)
-    memory = sum(invoker.memory for invoker in cluster.each_invoker())
-    if memory > engine.info.memory:
+    if (memory := cluster.total_memory) > engine.info.memory:
         say(
             f"warning: the invokers have {memory / 2**30:.1f} GiB in all, and the engine only "
             f"{engine.info.memory / 2**30:.1f}; functions that use their memory may be killed"

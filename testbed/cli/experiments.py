@@ -8,6 +8,8 @@ import typer
 from testbed.cli.common import Engine, EngineKind, Json, Policy, StemCells, present
 from testbed.cli.run_options import (
     CostsFile,
+    LocustArgs,
+    Locustfile,
     Out,
     Seed,
     Settings,
@@ -15,6 +17,7 @@ from testbed.cli.run_options import (
     WorkloadName,
     choose_runner,
     load_workload,
+    overrides_of,
     warn_if_too_much,
 )
 from testbed.errors import BadInputError, UnavailableError, UserFacingError
@@ -30,6 +33,8 @@ def run(
     existing: Annotated[
         bool, typer.Option("--existing", help="Load the testbed that is up, not a private one.")
     ] = False,
+    locustfile: Locustfile = None,
+    locust_args: LocustArgs = None,
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
@@ -49,12 +54,12 @@ def run(
         raise BadInputError("--existing loads the testbed that is up, so it cannot be simulated")
     if existing and stem_cells is not None:
         raise BadInputError("--existing keeps the testbed as it is; give --stem-cells to `up`")
-    workload = load_workload(name, settings, stem_cells)
+    workload = load_workload(name, overrides_of(settings, stem_cells, locustfile, locust_args))
     if existing:
         summary, folder = _run_on_existing(workload, policy, seed, out)
     else:
         plan = plan_run(workload, policy or workload.file.policy, seed)
-        runner = choose_runner(workload, seed, sim, costs, engine)
+        runner = choose_runner([workload], seed, sim, costs, engine)
         folder = choose_folder(out, f"{workload.name}-{plan.policy}")
         with TerminalProgress() as progress:
             [summary] = runner.run_each([(plan, folder)], progress)
@@ -62,7 +67,7 @@ def run(
     present(summary, show_run, as_json, folder)
     if not summary.valid:
         raise UnavailableError(f"the run is invalid: {summary.problems[0]}")
-    if not summary.meets_expectations or summary.has_unexpected_failures:
+    if not summary.passes:
         raise typer.Exit(UserFacingError.exit_code)
 
 
@@ -75,6 +80,8 @@ def compare(
     repeats: Annotated[
         int, typer.Option(min=1, max=1000, metavar="N", help="Each takes the next seed.")
     ] = 3,
+    locustfile: Locustfile = None,
+    locust_args: LocustArgs = None,
     sim: Sim = False,
     costs: CostsFile = None,
     engine: Engine = EngineKind.DOCKER,
@@ -94,9 +101,10 @@ def compare(
 
     if len(policies) < 2:
         raise BadInputError("a comparison needs two policies, as in --policy ch-p2c --policy cas")
-    workload, seeds = load_workload(name, settings, stem_cells), range(seed, seed + repeats)
+    workload = load_workload(name, overrides_of(settings, stem_cells, locustfile, locust_args))
+    seeds = range(seed, seed + repeats)
     check_runs(workload, policies, seeds)
-    runner = choose_runner(workload, seed, sim, costs, engine)
+    runner = choose_runner([workload], seed, sim, costs, engine)
     folder = choose_folder(out, f"{workload.name}-compare")
     with TerminalProgress() as progress:
         comparison = compare(Trial(workload, policies, seeds), runner, folder, progress)

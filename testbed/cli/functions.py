@@ -2,18 +2,25 @@
 
 import os
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from testbed.cli.common import say
 from testbed.errors import UnavailableError, UserFacingError
 
+if TYPE_CHECKING:
+    from testbed.client import Client, Invoked
+
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The function's name.")]
 
 FOLLOW_POLL_S = 0.2
+SLOW_S = 1.0
 
 
 def deploy(
@@ -21,7 +28,9 @@ def deploy(
     path: Annotated[
         Path,
         typer.Argument(
-            metavar="PATH", help="A Python file with main(params), or a folder with a main.py."
+            metavar="PATH",
+            help="A Python or JavaScript file with main(params), or a folder with a main.py or "
+            "main.js. A folder's requirements.txt is installed.",
         ),
     ],
     memory: Annotated[str, typer.Option(metavar="SIZE", help="Of each container.")] = "256Mi",
@@ -29,17 +38,35 @@ def deploy(
     network: Annotated[
         str, typer.Option(metavar="NAME|none", help="A Docker network; `none` starts faster.")
     ] = "bridge",
+    env: Annotated[
+        list[str] | None,
+        typer.Option("-e", "--env", metavar="KEY=VALUE", help="A bare KEY takes your own value."),
+    ] = None,
+    env_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Lines of KEY=VALUE, as in a .env file.")
+    ] = None,
+    python: Annotated[
+        str, typer.Option(metavar="VERSION", help="Such as 3.12. [default: the testbed's own]")
+    ] = "",
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="A base image that has python3, or node.")
+    ] = "",
 ) -> None:
     """Deploy a function, replacing any of that name."""
     from testbed.client import Client
     from testbed.package import Package, read_code
     from testbed.quantities import Duration, Size
+    from testbed.variables import gather_variables
 
     size, timeout_s = int(Size.parse(memory)), float(Duration.parse(timeout))
-    package = Package(name, read_code(path), size, timeout_s, network)
+    pairs = (setting.partition("=") for setting in env or [])
+    variables = gather_variables({key: it if has else None for key, has, it in pairs}, env_file)
+    code = read_code(path, env_file)
+    package = Package(name, code, size, timeout_s, network, variables, image, python)
     package.check()
     with Client.of_running_testbed() as client:
-        client.deploy(package)
+        with _said_if_slow("Making its image. Later deploys that need the same one will not wait."):
+            client.deploy(package)
         if all(invoker.memory < size for invoker in client.status().invokers):
             say(f"warning: no invoker has {memory}, so calls will fail; see up --invoker-memory")
     print(f"Deployed {name}; try `testbed invoke {name}`.")
@@ -50,24 +77,26 @@ def invoke(
     data: Annotated[
         str, typer.Option(metavar="JSON|@FILE|-", help="A JSON object; - reads standard input.")
     ] = "{}",
+    cold: Annotated[
+        bool,
+        typer.Option("--cold", help="Remove its containers, then call it twice: cold, and warm."),
+    ] = False,
 ) -> None:
     """Call a function, and print its result."""
     from testbed.client import Client
-    from testbed.core.outcomes import FUNCTIONS_FAULTS, ErrorKind
 
     params = _read_params(data)
     with Client.of_running_testbed() as client:
-        call = client.invoke(name, params)
-    start = f"{call.start} start" if call.start else "not started"
-    reason = f" ({call.cold_reason})" if call.cold_reason else ""
-    timings = ", ".join(f"{stage} {ms:.1f} ms" for stage, ms in call.timings_ms.items())
-    say(f"{call.request}: {start}{reason}; {timings}")
-    if failure := call.failure:
-        kind = UserFacingError if failure.kind in FUNCTIONS_FAULTS else UnavailableError
-        has_traceback = failure.kind in (ErrorKind.FUNCTION_ERROR, ErrorKind.INIT_FAILED)
-        advice = f"\n`testbed logs {name}` has any traceback." if has_traceback else ""
-        raise kind(f"{failure.kind}: {failure.message}{advice}")
-    print(call.result.decode())
+        if cold:
+            client.make_cold(name)
+        call = _call(client, name, params)
+        print(call.result.decode(), flush=True)
+        if cold:
+            from testbed.report.cold_start import show_cold_start
+            from testbed.report.terminal import make_console
+
+            second = _call(client, name, params)
+            show_cold_start(make_console(stderr=True), call, second)
 
 
 def logs(
@@ -103,6 +132,32 @@ def delete(name: Name) -> None:
     with Client.of_running_testbed() as client:
         client.delete(name)
     print(f"Deleted {name}.")
+
+
+def _call(client: "Client", name: str, params: bytes) -> "Invoked":
+    from testbed.core.outcomes import FUNCTIONS_FAULTS, ErrorKind
+
+    call = client.invoke(name, params)
+    start = f"{call.start} start" if call.start else "not started"
+    reason = f" ({call.cold_reason})" if call.cold_reason else ""
+    timings = ", ".join(f"{stage} {ms:.1f} ms" for stage, ms in call.timings_ms.items())
+    say(f"{call.request}: {start}{reason}; {timings}")
+    if failure := call.failure:
+        kind = UserFacingError if failure.kind in FUNCTIONS_FAULTS else UnavailableError
+        has_traceback = failure.kind in (ErrorKind.FUNCTION_ERROR, ErrorKind.INIT_FAILED)
+        advice = f"\n`testbed logs {name}` has any traceback." if has_traceback else ""
+        raise kind(f"{failure.kind}: {failure.message}{advice}")
+    return call
+
+
+@contextmanager
+def _said_if_slow(news: str) -> Iterator[None]:
+    timer = threading.Timer(SLOW_S, say, [news])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _read_params(data: str) -> bytes:

@@ -1,5 +1,6 @@
 """up, status, down and doctor."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -117,6 +118,8 @@ def down() -> None:
         was_up = testbed.home.running() is not None
         testbed.stop()
     print("The testbed is down." if was_up else "No testbed is up.")
+    if not was_up and (url := os.environ.get("TESTBED_URL")):
+        say(f"`down` stops only what `up` started in this home, which is not the one at {url}.")
 
 
 def doctor(engine: Engine = EngineKind.DOCKER) -> None:

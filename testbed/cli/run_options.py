@@ -1,5 +1,6 @@
-"""What run, compare and check have in common."""
+"""What run, compare, check and sweep have in common."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from testbed.errors import BadInputError
 if TYPE_CHECKING:
     from testbed.api import EngineInfo
     from testbed.experiment.runner import Runner
+    from testbed.load.overrides import Overrides
     from testbed.load.workload import Workload
 
 WorkloadName = Annotated[
@@ -36,18 +38,36 @@ CostsFile = Annotated[
         help="For --sim. [default: those of `testbed calibrate`, or else built-in ones]",
     ),
 ]
+Locustfile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Your own, in place of the workload's `load`.")
+]
+LocustArgs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[-- LOCUST_ARGS]", help="As in -- --users 10 --run-time 30s."),
+]
 
 
-def load_workload(name: str, settings: list[str] | None, stem_cells: int | None) -> "Workload":
+def overrides_of(
+    settings: list[str] | None,
+    stem_cells: int | None,
+    locustfile: str | None,
+    locust_args: list[str] | None,
+) -> "Overrides":
+    from testbed.load.overrides import Overrides
+
+    from_flag = [] if stem_cells is None else [f"cluster.stem_cells={stem_cells}"]
+    return Overrides([*(settings or []), *from_flag], locustfile, locust_args or [])
+
+
+def load_workload(name: str, overrides: "Overrides") -> "Workload":
     from testbed.experiment.figures import FIGURE_NAMES
     from testbed.load.workload import read_workload
 
-    from_flag = [] if stem_cells is None else [f"cluster.stem_cells={stem_cells}"]
-    return read_workload(name, [*(settings or []), *from_flag], FIGURE_NAMES)
+    return read_workload(name, overrides, FIGURE_NAMES)
 
 
 def choose_runner(
-    workload: "Workload", seed: int, sim: bool, costs: Path | None, engine: EngineKind
+    workloads: Sequence["Workload"], seed: int, sim: bool, costs: Path | None, engine: EngineKind
 ) -> "Runner":
     if sim:
         from testbed.experiment.simulated import SimRunner
@@ -58,15 +78,19 @@ def choose_runner(
             raise BadInputError(
                 "--sim uses no engine; `testbed calibrate --engine` gives its costs"
             )
-        FunctionTimes(workload)
+        for workload in workloads:
+            FunctionTimes(workload)
         return SimRunner(find_costs(costs))
 
     from testbed.experiment.run import LiveRunner
 
     if costs is not None:
         raise BadInputError("--costs is for the simulator; add --sim")
-    runner = LiveRunner(prepare_engine(engine, workload.file.cluster))
-    warn_if_too_much(workload, runner.engine, seed)
+    clusters = (workload.file.cluster for workload in workloads)
+    runner = LiveRunner(prepare_engine(engine, max(clusters, key=lambda it: it.total_memory)))
+    for workload in workloads:
+        warn_if_too_much(workload, runner.engine, seed)
+    runner.build_images(workloads, say)
     return runner
 
 

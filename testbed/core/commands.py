@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from testbed.core.records import RequestRecord
+from testbed.core.specs import Mould
 
 
 class Command(Struct, tag=True, array_like=True):
@@ -22,7 +23,7 @@ class Create(ContainerCommand):
 
 
 class CreateStemCell(ContainerCommand):
-    network: str
+    mould: Mould
 
 
 class Run(ContainerCommand):

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
-from testbed.core.specs import FunctionSpec, InvokerSpec
+from testbed.core.specs import FunctionSpec, InvokerSpec, Mould
 
 T = TypeVar("T")
 # A set's order would differ between processes, and so would the decisions.
@@ -120,7 +120,7 @@ class Invoker:
 
     def has_stem_cell_for(self, function: Function) -> bool:
         ready = (cell for cell in self.stem_cells if cell.phase is Phase.STEM_CELL)
-        return any(cell.network == function.spec.network for cell in ready)
+        return any(cell.mould == function.spec.mould for cell in ready)
 
     @property
     def is_at_rest(self) -> bool:
@@ -152,9 +152,13 @@ class Container:
 class StemCell:
     id: str
     invoker: Invoker
-    network: str
+    mould: Mould
     phase: Phase = Phase.QUEUED
     engine_id: str | None = None
+
+    @property
+    def network(self) -> str:
+        return self.mould.network
 
 
 class Request(Struct, eq=False):  # a Struct is quicker to make, and there is one for each call

@@ -33,6 +33,7 @@ class ErrorKind(StrEnum):
     QUEUE_FULL = "queue_full"
     ABANDONED = "abandoned"
     STORAGE_FAILED = "storage_failed"
+    BUILD_FAILED = "build_failed"
     FUNCTION_ERROR = "function_error"
     INIT_FAILED = "init_failed"
     CRASHED = "crashed"

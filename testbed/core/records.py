@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Failure, Start
+from testbed.core.specs import DEFAULT_IMAGE
 
 TOOK_STEM_CELL = "took a stem cell"  # the reason for a `starting` that creates no container
 
@@ -32,6 +33,7 @@ class StemCellRecord(Struct, tag="stem_cell", omit_defaults=True, gc=False):
     reserved: int
     reason: str = ""
     heir: str | None = None  # the launch that took it
+    image: str = DEFAULT_IMAGE
 
 
 class StartRecord(Struct, tag="start", gc=False):

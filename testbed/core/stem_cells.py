@@ -12,7 +12,7 @@ from testbed.core.effects import Effects
 from testbed.core.lifecycle import Phase, checked_move
 from testbed.core.model import Cluster, Container, Engine, Invoker, StemCell
 from testbed.core.records import StartRecord, StemCellRecord
-from testbed.core.specs import DEFAULT_NETWORK, STEM_CELL_MEMORY, Limits
+from testbed.core.specs import STEM_CELL_MEMORY, Limits, Mould
 
 
 class StemCells:
@@ -24,22 +24,22 @@ class StemCells:
         self._containers = containers
         self._launch_timeout_s = limits.launch_timeout_s
         self._pool_size = limits.stem_cells
-        self._networks = [DEFAULT_NETWORK] if limits.stem_cells else []
-        self._failing: set[tuple[Invoker, str]] = set()  # pools whose latest start failed
+        self._moulds = [Mould()] if limits.stem_cells else []
+        self._failing: set[tuple[Invoker, Mould]] = set()  # pools whose latest start failed
         self._numbers = count(1)
 
     def follow_functions(self) -> None:
-        """A container cannot change its network, so each network in use has a pool of its own."""
+        """Each mould in use has a pool of its own."""
         if self._pool_size:
-            in_use = {function.spec.network for function in self._cluster.functions.values()}
-            self._keep_pools_for(sorted(in_use) or [DEFAULT_NETWORK])
+            in_use = {function.spec.mould for function in self._cluster.functions.values()}
+            self._keep_pools_for(sorted(in_use) or [Mould()])
 
     def close(self) -> None:
         self._pool_size = 0
         self._keep_pools_for([])
 
     def tend(self, invoker: Invoker) -> None:
-        if self._networks or invoker.stem_cells:
+        if self._moulds or invoker.stem_cells:
             promised = self._match_launches(invoker)
             self._give_way(invoker, kept=list(promised.values()))
             if invoker.excess <= len(promised) * STEM_CELL_MEMORY:
@@ -56,7 +56,7 @@ class StemCells:
             engine.launching[cell] = None
             self._move(cell, Phase.STARTING)
             self._effects.alarms.set(cell, self._cluster.now + self._launch_timeout_s)
-            command = CreateStemCell(cell.invoker.spec.name, cell.id, cell.network)
+            command = CreateStemCell(cell.invoker.spec.name, cell.id, cell.mould)
             self._effects.commands.append(command)
 
     def started(self, cell: StemCell, engine_id: str) -> None:
@@ -69,14 +69,14 @@ class StemCells:
 
     def failed(self, cell: StemCell) -> None:
         if cell.phase is Phase.STARTING:
-            self._failing.add((cell.invoker, cell.network))
+            self._failing.add((cell.invoker, cell.mould))
         if cell.phase is not Phase.REMOVING:
             self._remove(cell, "crashed")
         self._leave_engine(cell)
 
     def note_success(self, container: Container) -> None:
         """A pool that failed is tried again once the engine has started such a container."""
-        if (pool := (container.invoker, container.function.spec.network)) in self._failing:
+        if (pool := (container.invoker, container.function.spec.mould)) in self._failing:
             self._failing.remove(pool)
             self._effects.changed_invokers[container.invoker] = None
 
@@ -92,16 +92,16 @@ class StemCells:
                 self._move(cell, Phase.REMOVING)
             self.gone(cell, "invoker lost")
 
-    def _keep_pools_for(self, networks: list[str]) -> None:
-        self._networks = networks
+    def _keep_pools_for(self, moulds: list[Mould]) -> None:
+        self._moulds = moulds
         self._effects.changed_invokers.update(dict.fromkeys(self._cluster.invokers.values()))
 
     def _match_launches(self, invoker: Invoker) -> dict[Container, StemCell]:
         ready = [cell for cell in invoker.stem_cells if cell.phase is Phase.STEM_CELL]
         promised = {}
         for launch in (it for it in invoker.containers if ready and it in invoker.engine.backlog):
-            network = launch.function.spec.network
-            if cell := next((cell for cell in ready if cell.network == network), None):
+            mould = launch.function.spec.mould
+            if cell := next((cell for cell in ready if cell.mould == mould), None):
                 promised[launch] = cell
                 ready.remove(cell)
         return promised
@@ -111,9 +111,9 @@ class StemCells:
         for cell in list(invoker.stem_cells):  # oldest first, so those that are ready stay
             if cell.phase is Phase.REMOVING or cell in kept:
                 continue
-            if cell.network not in self._networks:
+            if cell.mould not in self._moulds:
                 self._remove(cell, "no function could use it")
-            elif cell.phase is Phase.QUEUED and (invoker, cell.network) in self._failing:
+            elif cell.phase is Phase.QUEUED and (invoker, cell.mould) in self._failing:
                 self.gone(cell, "cancelled")
             elif (room := room - 1) < 0:
                 self._remove(cell, "gave way")
@@ -121,14 +121,14 @@ class StemCells:
     def _refill(self, invoker: Invoker) -> None:
         if self._cluster.invokers.get(invoker.spec.name) is not invoker:
             return
-        stock = Counter(it.network for it in invoker.stem_cells if it.phase is not Phase.REMOVING)
-        networks = [it for it in self._networks if (invoker, it) not in self._failing]
-        while networks and invoker.excess + STEM_CELL_MEMORY <= 0:
-            network = min(networks, key=stock.__getitem__)
-            if stock[network] >= self._pool_size:
+        stock = Counter(it.mould for it in invoker.stem_cells if it.phase is not Phase.REMOVING)
+        moulds = [it for it in self._moulds if (invoker, it) not in self._failing]
+        while moulds and invoker.excess + STEM_CELL_MEMORY <= 0:
+            mould = min(moulds, key=stock.__getitem__)
+            if stock[mould] >= self._pool_size:
                 return
-            stock[network] += 1
-            cell = StemCell(f"s{next(self._numbers)}", invoker, network)
+            stock[mould] += 1
+            cell = StemCell(f"s{next(self._numbers)}", invoker, mould)
             self._cluster.stem_cells[cell.id] = cell
             invoker.stem_cells[cell] = invoker.engine.stem_backlog[cell] = None
             self._cluster.reserve(invoker, for_stem_cells=STEM_CELL_MEMORY)
@@ -157,6 +157,9 @@ class StemCells:
 
     def _record(self, cell: StemCell, reason: str = "", heir: str | None = None) -> None:
         now, invoker, reserved = self._cluster.now, cell.invoker.spec.name, self._cluster.reserved
+        network, image = cell.mould
         self._effects.record(
-            StemCellRecord(now, cell.id, cell.network, invoker, cell.phase, reserved, reason, heir)
+            StemCellRecord(
+                now, cell.id, network, invoker, cell.phase, reserved, reason, heir, image
+            )
         )

@@ -126,7 +126,7 @@ async def _time_pausing(setup: EngineSetup) -> tuple[Operation, Operation]:
         "probe", Package("probe", synthetic_code(0, 0), network=NO_NETWORK), greeted
     )
     try:
-        await sandbox.start()
+        await sandbox.start(setup.image)
         await greeted.wait()
         rounds = [
             (await timed_ms(sandbox.pause()), await timed_ms(sandbox.resume()))

@@ -61,7 +61,7 @@ def _strains(arrivals: Iterable[Arrival], workload: Workload, engine: EngineInfo
     most = FUNCTIONS_A_MINUTE_PER_CORE * engine.cores
     if (peak := max(map(len, called.values()), default=0)) > most:
         yield f"it calls {peak:,} functions in one minute, and the engine keeps up with {most:,}"
-    memory = min(engine.memory, sum(it.memory for it in workload.file.cluster.each_invoker()))
+    memory = min(engine.memory, workload.file.cluster.total_memory)
     if (needed := max(busy_byte_s.values(), default=0) / 60) > memory:
         yield f"its busiest minute needs {needed / 2**30:,.1f} GiB, of {memory / 2**30:,.1f}"
 

@@ -112,7 +112,7 @@ def tabulate(
             name: paired_ratio(list(zip(values(0, name), values(position, name), strict=True)))
             for name in (FIGURE_NAMES if position else [])
         }
-        medians = {name: _median(values(position, name)) for name in FIGURE_NAMES}
+        medians = {name: median_of(values(position, name)) for name in FIGURE_NAMES}
         return PolicyResult(policies[position], medians, ratios)
 
     return Comparison(
@@ -125,6 +125,6 @@ def tabulate(
     )
 
 
-def _median(values: list[float | None]) -> float | None:
+def median_of(values: list[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return median(known) if known and len(known) == len(values) else None

@@ -20,7 +20,8 @@ def examine(engine_kind: str, announce: Callable[[str], None]) -> Iterator[tuple
     info = engine.info
     size = f"{info.cores} cores, {info.memory / 2**30:.1f} GiB"
     yield "Engine", f"{info.kind} {info.version} at {info.endpoint} ({size})"
-    if engine.image:
+    if engine.base:
+        yield "Base", engine.base
         yield "Image", engine.image
     blueprint = Blueprint(ClusterEntry(invokers=1), DEFAULT_POLICY, engine)
     with private_testbed(blueprint) as testbed, testbed.client() as client:

@@ -110,12 +110,12 @@ class LocalTestbed:
         for package in blueprint.functions:
             FunctionStore(home.functions).save(package)
         # Bound here, so that invokers can dial while the scheduler is still starting.
-        with _listen(blueprint.port) as http, _listen(0) as link:
+        with listen(blueprint.port) as http, listen(0) as link:
             url, link_address = f"http://{LOOPBACK}:{http.getsockname()[1]}", link.getsockname()
             settings = SchedulerSettings(
                 testbed_id=testbed_id,
                 token=token,
-                url=url,
+                link_port=link_address[1],
                 http_fd=http.fileno(),
                 link_fd=link.fileno(),
                 functions_folder=str(home.functions),
@@ -162,14 +162,16 @@ def private_testbed(blueprint: Blueprint) -> Iterator[LocalTestbed]:
             testbed.stop()
 
 
-def _listen(port: int | None) -> socket.socket:
+def listen(port: int | None, address: str = LOOPBACK) -> socket.socket:
     try:
-        return socket.create_server((LOOPBACK, USUAL_PORT if port is None else port), backlog=512)
+        return socket.create_server((address, USUAL_PORT if port is None else port), backlog=512)
     except OSError as error:
         if port is None:
-            return _listen(0)
+            return listen(0, address)
         cause = str(error.strerror).partition(" (")[0]
-        raise BadInputError(f"cannot use port {port}: {cause}; --port 0 takes a free one") from None
+        raise BadInputError(
+            f"cannot use port {port} of {address}: {cause}; --port 0 takes a free one"
+        ) from None
 
 
 def _sweep(engine: EngineSetup, testbed_id: str) -> None:

@@ -1,4 +1,4 @@
-"""Sends a schedule to a testbed, and gathers what the client and the scheduler each saw."""
+"""Sends load to a testbed, and gathers what the client and the scheduler each saw."""
 
 import sys
 import time
@@ -11,19 +11,18 @@ from testbed.client import Client
 from testbed.core.outcomes import ErrorKind
 from testbed.core.records import Record, RequestRecord
 from testbed.errors import UnavailableError
-from testbed.experiment.processes import last_line
+from testbed.experiment.capacity import MAX_LIVE_REQUESTS
 from testbed.experiment.progress import Progress
 from testbed.experiment.summary import INTERRUPTED
-from testbed.load.exchange import Sample
 from testbed.load.generator import Generator
 
 POLL_S = 0.5
+LOCUST_START_S = 60.0
 
 
 @dataclass
 class Observation:
     before: Status
-    samples: list[Sample] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     logs: list[LogLine] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each makes the run invalid
@@ -54,9 +53,16 @@ def observe(
         answered += len(answers)
         progress.reached(answered)
 
+    # Twice its length, since a load shape may wait for its users to start.
+    allowed_s = LOCUST_START_S + 2 * generator.length_s + generator.target.patience_s
+    deadline = time.monotonic() + allowed_s
     try:
         with generator:
             while generator.exit_code is None and not is_refused:
+                if time.monotonic() > deadline:
+                    raise UnavailableError(f"Locust was still running after {allowed_s:,.0f} s")
+                if generator.size is None and answered > MAX_LIVE_REQUESTS:
+                    raise UnavailableError(f"it passed the limit of {MAX_LIVE_REQUESTS:,} requests")
                 time.sleep(POLL_S)
                 read_records()
         # A launch may outlast the last reply, and still counts as a container created.
@@ -64,7 +70,7 @@ def observe(
         if after.scheduler.policy_fault:
             seen.problems.append(after.scheduler.policy_fault)
         elif generator.exit_code != 0:
-            seen.problems.append(f"Locust failed: {last_line(generator.log)}")
+            seen.problems.append(f"Locust failed: {generator.why_it_failed()}")
         read_records()
         lost = seen.before.ready_invokers.keys() - after.ready_invokers.keys()
         seen.problems += [f"{name} was lost" for name in sorted(lost)]
@@ -75,6 +81,5 @@ def observe(
     except UnavailableError as error:
         seen.problems += deaths() or [str(error)]
     with suppress(UnavailableError):
-        seen.logs = client.logs(start=first_log_line).entries
-    seen.samples = generator.samples()
+        seen.logs = client.logs(start=first_log_line, masked=True).entries
     return seen

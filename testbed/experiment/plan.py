@@ -40,6 +40,10 @@ def check_runs(workload: Workload, policies: Iterable[str], seeds: Iterable[int]
     for policy in policies:
         make_policy(policy)
     warmup = workload.file.warmup
+    if workload.suite:
+        if (length_s := workload.suite.survey.length_s) <= warmup:
+            raise BadInputError(f"the locustfile ends after {length_s:g}s, within the warm-up")
+        return
     for seed in seeds:
         if not any(arrival.at_s >= warmup for arrival in draw_arrivals(workload, seed)):
             when = " after its warm-up" if warmup else ""

@@ -48,7 +48,8 @@ class Child:
             return None
         if code < 0:
             return f"{self.log.stem} was killed by signal {-code}"
-        return f"{self.log.stem} exited: {last_line(self.log)}"
+        last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return f"{self.log.stem} exited: {last_line}"
 
 
 def exit_with_parent(parent: int) -> None:
@@ -60,10 +61,6 @@ def exit_with_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def last_line(log: Path) -> str:
-    return log.read_text(errors="replace").strip().rpartition("\n")[2]
 
 
 def find_process(pid: int, testbed_id: str) -> psutil.Process | None:

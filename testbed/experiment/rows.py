@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from testbed.core.records import Record, RequestRecord
-from testbed.load.exchange import NO_REPLY, Arrival, Sample
+from testbed.load.exchange import LOCUST_FAILURE, NO_REPLY, Arrival
+from testbed.load.generator import Sent
 
 OK = "ok"
 CUT_SHORT = "cut_short"  # not sent, or not yet answered, when the run ended
@@ -40,7 +41,7 @@ def row_for(arrival: Arrival, warmup_s: float) -> Row:
 
 
 def answered_row(
-    arrival: Arrival, warmup_s: float, record: RequestRecord, latency_s: float, lag_s: float
+    arrival: Arrival, warmup_s: float, record: RequestRecord, latency_s: float, lag_s: float | None
 ) -> Row:
     return Row(
         record.request,
@@ -63,16 +64,17 @@ def answered_row(
 
 
 def join_rows(
-    schedule: list[Arrival], samples: list[Sample], records: Iterable[Record], warmup_s: float
+    sent: Sent, records: Iterable[Record], warmup_s: float
 ) -> tuple[list[Row], list[str]]:
     """The rows, and whatever stands against each request having exactly one outcome."""
+    schedule, samples = sent.schedule, sent.samples
     answers = {each.request: each for each in records if isinstance(each, RequestRecord)}
     rows = [row_for(arrival, warmup_s) for arrival in schedule]
     disputed = 0
     for sample in samples:
         row = rows[sample.position]
         row.id, row.outcome = sample.request, sample.outcome
-        row.latency_ms, row.lag_ms = _ms(sample.latency_s), _ms(sample.lag_s)
+        row.latency_ms, row.lag_ms = _ms(sample.latency_s), sample.lag_s and _ms(sample.lag_s)
         if sample.request is None:  # no reply, or refused before it reached the core
             continue
         record = answers.get(sample.request)
@@ -82,6 +84,10 @@ def join_rows(
         rows[sample.position] = answered_row(
             schedule[sample.position], warmup_s, record, sample.latency_s, sample.lag_s
         )
+    rejected = {rejection.request for rejection in sent.rejections}
+    for row in rows:
+        if row.outcome == OK and row.id in rejected:
+            row.outcome = LOCUST_FAILURE
 
     outcomes = Counter(sample.position for sample in samples)
     troubles = {

@@ -1,13 +1,16 @@
 """Live runs: a workload on a real testbed, under one policy and one seed."""
 
-from collections.abc import Callable, Iterator, Sequence
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from testbed.api import EngineInfo
+from testbed.api import EngineInfo, Status
 from testbed.client import Client
+from testbed.core.specs import DEFAULT_IMAGE, MIN_INIT_TIMEOUT_S
 from testbed.experiment import folder as files
+from testbed.experiment.closed_loop import add_closed_loop_findings
 from testbed.experiment.local import Blueprint, private_testbed
 from testbed.experiment.observe import observe
 from testbed.experiment.plan import Run
@@ -16,8 +19,8 @@ from testbed.experiment.provenance import provenance_of
 from testbed.experiment.rows import answers_to, join_rows
 from testbed.experiment.summary import Summary, summarise
 from testbed.experiment.tally import Tally
-from testbed.invoker.engines import EngineSetup
-from testbed.load.generator import Generator
+from testbed.invoker.engines import EngineSetup, engine_class
+from testbed.load.generator import Generator, ScheduleGenerator, SuiteGenerator, Target
 from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import snapshot
 from testbed.load.workload import Workload
@@ -34,6 +37,14 @@ class LiveRunner:
     @property
     def engine(self) -> EngineInfo:
         return self.setup.info
+
+    def build_images(self, workloads: Iterable[Workload], announce: Callable[[str], None]) -> None:
+        """Beforehand, so that no run measures pip, and pip's failure wastes none."""
+        engine = engine_class(self.engine.kind)(self.setup, secrets.token_hex(6))
+        recipes = {it.recipe.key: it.recipe for each in workloads for it in each.packages.values()}
+        for key, recipe in recipes.items():
+            if key != DEFAULT_IMAGE:
+                engine.build(recipe, announce)
 
     def run_each(self, jobs: Sequence[tuple[Run, Path]], progress: Progress) -> Iterator[Summary]:
         for number, (run, folder) in enumerate(jobs, 1):
@@ -55,7 +66,7 @@ def run_on(
     title: str = "Run",
     deaths: Callable[[], list[str]] = list,
 ) -> Summary:
-    workload, schedule = run.workload, draw_schedule(run.workload, run.seed)
+    workload = run.workload
     client.deploy_changed(workload.packages.values())
     status, policy = client.status(), choose_policy(run.policy)
     engine = status.invokers[0].engine
@@ -63,19 +74,23 @@ def run_on(
     # All that a private testbed has done is this run's, such as starting stem cells.
     first_record = 0 if run.is_private else status.scheduler.next_record
     reserved_before = sum(invoker.reserved for invoker in status.invokers) if first_record else 0
-    title += f": {run.policy}, seed {run.seed}, {schedule[-1].at_s:,.0f} s"
-    progress.begin(title, len(schedule), "requests")
     with TemporaryDirectory(prefix="testbed-locust-") as scratch:
-        patience_s = _longest_reply_s(workload)
-        generator = Generator(schedule, client.url, client.token, patience_s, Path(scratch))
+        target = Target(client.url, client.token, _longest_reply_s(status))
+        generator = _generator_for(run, target, Path(scratch))
+        title += f": {run.policy}, seed {run.seed}, {generator.length_s:,.0f} s"
+        progress.begin(title, generator.size, "requests")
         seen = observe(client, generator, first_record, deaths, progress)
-        locust_log = generator.log.read_bytes()
+        sent = generator.sent()
+        locust_log = generator.log.read_bytes() if generator.log.exists() else b""
 
-    rows, unaccounted = join_rows(schedule, seen.samples, seen.records, float(workload.file.warmup))
+    rows, unaccounted = join_rows(sent, seen.records, float(workload.file.warmup))
     tally = Tally(reserved_before)
     tally.add_rows(rows, answers_to(rows, seen.records))
     tally.add_records(seen.records)
-    summary = summarise(run, tally, seen.problems + unaccounted, provenance)
+    sent_for_s = sent.ended.length_s if sent.ended else 0.0
+    summary = summarise(run, tally, seen.problems + unaccounted, provenance, sent_for_s)
+    if workload.suite:
+        add_closed_loop_findings(summary, sent)
     contents = {
         **snapshot(workload, policy.source.code),
         "functions.log": "".join(f"{line}\n" for line in seen.logs).encode(),
@@ -88,8 +103,13 @@ def run_on(
     return summary
 
 
-def _longest_reply_s(workload: Workload) -> float:
-    limits = workload.file.cluster.limits()
-    specs = (package.spec() for package in workload.packages.values())
-    in_container_s = max(spec.init_timeout_s + spec.timeout_s for spec in specs)
-    return limits.queue_timeout_s + limits.launch_timeout_s + in_container_s
+def _generator_for(run: Run, target: Target, folder: Path) -> Generator:
+    if run.workload.suite:
+        return SuiteGenerator(run.workload.suite, run.seed, target, folder)
+    return ScheduleGenerator(draw_schedule(run.workload, run.seed), target, folder)
+
+
+def _longest_reply_s(status: Status) -> float:
+    limits = status.scheduler.limits
+    timeout_s = max([MIN_INIT_TIMEOUT_S, *(function.timeout_s for function in status.functions)])
+    return limits.queue_timeout_s + limits.launch_timeout_s + 2 * timeout_s  # to load, and to run

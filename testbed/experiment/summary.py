@@ -39,6 +39,7 @@ class Summary(Figures, kw_only=True):
     expect: list[Expectation]
     notes: list[str]
     provenance: Provenance
+    closed_loop: bool = False
 
     @property
     def meets_expectations(self) -> bool:
@@ -50,13 +51,20 @@ class Summary(Figures, kw_only=True):
         return self.requests.failed > 0 and not is_bounded
 
     @property
+    def passes(self) -> bool:
+        return self.meets_expectations and not self.has_unexpected_failures
+
+    @property
     def rules_out_more_runs(self) -> bool:
         return any(problem.startswith((INTERRUPTED, POLICY_FAILED)) for problem in self.problems)
 
 
-def summarise(run: Run, tally: Tally, problems: list[str], provenance: Provenance) -> Summary:
+def summarise(
+    run: Run, tally: Tally, problems: list[str], provenance: Provenance, sent_for_s: float = 0
+) -> Summary:
     workload = run.workload
-    figures = tally.figures(workload.file.warmup, end_of_load(workload, tally.last_arrival_s))
+    load_end_s = max(sent_for_s, end_of_load(workload, tally.last_arrival_s))
+    figures = tally.figures(workload.file.warmup, load_end_s)
     problems, named = problems + lag_problems(figures.lag_ms), figures.by_name()
     return Summary(
         **asdict(figures),

@@ -1,5 +1,5 @@
-from testbed.daemon import run_daemon
+from testbed.daemon import run_as_child
 from testbed.invoker.agent import serve
 from testbed.invoker.settings import InvokerSettings
 
-run_daemon(InvokerSettings, serve)
+run_as_child(InvokerSettings, serve)

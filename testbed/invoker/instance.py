@@ -8,11 +8,13 @@ from testbed.core import events
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.invoker import runtime_protocol as runtime
 from testbed.invoker.engines import Engine, EngineError
+from testbed.invoker.images.shelf import Shelf
 from testbed.invoker.output import OutputLog
 from testbed.link.frames import ProtocolError, frame
 from testbed.link.messages import Call, Printed, Reply, ToScheduler
 from testbed.package import Package
 from testbed.quantities import Size
+from testbed.variables import masked
 
 RETRY_REMOVAL_S = 1.0
 SURVIVABLE = {
@@ -27,10 +29,17 @@ class Instance:
     """Engine operations take a while, so commands are steps that run in the order given."""
 
     def __init__(
-        self, name: str, package: Package, engine: Engine, report: Callable[[ToScheduler], None]
+        self,
+        name: str,
+        package: Package,
+        engine: Engine,
+        shelf: Shelf,
+        report: Callable[[ToScheduler], None],
     ) -> None:
         self._name = name
         self._package = package
+        self._shelf = shelf
+        self._image = ""
         self._report = report
         self._sandbox = engine.sandbox(name, package, self)
         self._replies = runtime.reply_reader()
@@ -42,8 +51,8 @@ class Instance:
 
     # Commands from the scheduler
 
-    def launch(self) -> None:
-        self._then(self._start)
+    def launch(self, recipe_key: str) -> None:
+        self._then(lambda: self._start(recipe_key))
 
     def become(self, name: str, package: Package) -> None:
         """Turn a stem cell into a function's container, which from now on reports as `name`."""
@@ -88,7 +97,7 @@ class Instance:
         if kind == runtime.RESULT:
             self._reply(run_s, body, None)
         elif kind in SURVIVABLE:
-            self._reply(run_s, b"", Failure(SURVIVABLE[kind], body.decode(errors="replace")))
+            self._reply(run_s, b"", self._failure(SURVIVABLE[kind], body.decode(errors="replace")))
         elif kind == runtime.HELLO:
             self._load()
         elif kind == runtime.READY:
@@ -129,11 +138,14 @@ class Instance:
         self._last_step = asyncio.create_task(run_after(self._last_step))
         return self._last_step
 
-    async def _start(self) -> None:
-        await self._sandbox.start()
+    async def _start(self, recipe_key: str) -> None:
+        self._image = await self._shelf.image(recipe_key)
+        await self._sandbox.start(self._image)
         self._started = True
 
     async def _specialise(self) -> None:
+        if self._image != await self._shelf.image(self._package.recipe.key):
+            raise EngineError("its stem cell is of a base image that has been replaced")
         await self._sandbox.limit_memory(self._package.memory)
         if self._ended:  # the scheduler took it before hearing of that
             raise EngineError("its stem cell had ended")
@@ -178,4 +190,8 @@ class Instance:
         if kind is ErrorKind.CRASHED and not self._ready:
             kind = ErrorKind.INIT_FAILED
         mid_call = self._request is not None
-        self._report(events.ContainerFailed(self._name, Failure(kind, message), mid_call))
+        self._report(events.ContainerFailed(self._name, self._failure(kind, message), mid_call))
+
+    def _failure(self, kind: ErrorKind, message: str) -> Failure:
+        """Callers, who need no token, and run folders get to see it."""
+        return Failure(kind, masked(message, self._package.env))

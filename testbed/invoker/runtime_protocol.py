@@ -1,9 +1,9 @@
-"""The invoker's side of the frames that a runtime speaks; see docs/architecture.md."""
+"""The invoker's side of the frames that a runtime speaks; see docs/runtimes.md."""
 
 from testbed.link.frames import FrameReader, frame
 from testbed.package import Package
 
-FILE, LOAD, CALL = b"FLC"
+FILE, VARIABLE, LOAD, CALL = b"FVLC"
 HELLO, READY, INIT_FAILED, RESULT, RAISED, TOO_LARGE, NO_MEMORY = b"HRIOETM"
 RUN_TIME_BYTES = 8
 MAX_RESULT_BYTES = 2**20
@@ -11,7 +11,8 @@ MAX_RESULT_BYTES = 2**20
 
 def load_frames(package: Package) -> bytes:
     files = (frame(FILE, path.encode() + b"\0" + data) for path, data in package.files.items())
-    return b"".join(files) + frame(LOAD)
+    variables = (frame(VARIABLE, f"{name}\0{it}".encode()) for name, it in package.env.items())
+    return b"".join([*files, *variables, frame(LOAD)])
 
 
 def reply_reader() -> FrameReader:

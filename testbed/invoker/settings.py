@@ -10,3 +10,4 @@ class InvokerSettings(Struct):
     name: str
     memory: int
     engine: EngineSetup
+    heartbeat_file: str = ""  # touched each second, for a health check

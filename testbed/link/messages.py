@@ -6,10 +6,23 @@ from testbed.api import Conditions, EngineInfo
 from testbed.core import commands, events
 from testbed.core.outcomes import Failure
 from testbed.package import Package
+from testbed.recipe import Recipe
 
 
 class Message(Struct, tag=True, array_like=True):
     pass
+
+
+class Build(Message):
+    """Comes before any command that needs this recipe's image."""
+
+    ticket: int
+    recipe: Recipe
+
+
+class Built(Message):
+    ticket: int
+    problem: str | None
 
 
 class Install(Message):
@@ -57,6 +70,7 @@ class Printed(Message):
 
 ToInvoker = (
     Call
+    | Build
     | Install
     | Uninstall
     | commands.Create
@@ -67,6 +81,7 @@ ToInvoker = (
 )
 ToScheduler = (
     Reply
+    | Built
     | Hello
     | Heartbeat
     | Printed

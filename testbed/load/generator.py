@@ -4,46 +4,61 @@ import os
 import site
 import subprocess
 import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from testbed.files import write_atomically
-from testbed.load.exchange import ORDERS_FILE, SAMPLES_FILE, Arrival, Orders, Sample
+from testbed.load import exchange
+from testbed.load.exchange import Arrival, Began, Ended, Orders, Rejected, Sample, SuiteOrders
+from testbed.load.suite import Suite, why_locust_stopped
 
 LOCUSTFILE = Path(__file__).with_name("open_loop.py")
 
 
-class Generator:
-    """Sends a schedule from entering its context, at most until leaving it."""
+@dataclass(frozen=True)
+class Target:
+    url: str
+    token: str
+    patience_s: float  # how long a reply may take
 
-    def __init__(
-        self, schedule: list[Arrival], url: str, token: str, patience_s: float, folder: Path
-    ) -> None:
-        positions: dict[bytes, int] = {}
-        calls = [
-            (each.at_s, each.function, positions.setdefault(each.params, len(positions)))
-            for each in schedule
-        ]
-        orders = Orders(token, patience_s, list(positions), calls)
-        write_atomically(folder / ORDERS_FILE, msgspec.msgpack.encode(orders))
-        self._url = url
-        self._samples = folder / SAMPLES_FILE
-        self._samples.touch()
+
+@dataclass
+class Sent:
+    """What Locust sent and saw. All but the first two come only from a user's locustfile."""
+
+    schedule: list[Arrival]
+    samples: list[Sample]
+    rejections: list[Rejected] = field(default_factory=list)
+    ended: Ended | None = None
+
+
+class Generator(ABC):
+    """Sends load from entering its context, at most until leaving it."""
+
+    length_s: float
+    size: int | None  # how many requests, where that is known beforehand
+
+    def __init__(self, orders: msgspec.Struct, target: Target, folder: Path) -> None:
+        write_atomically(folder / exchange.ORDERS_FILE, msgspec.msgpack.encode(orders))
+        self.target = target
         self.log = folder / "locust.log"
+        self._folder = folder
+
+    @abstractmethod
+    def sent(self) -> Sent: ...
+
+    @abstractmethod
+    def _how_to_start(self) -> dict[str, Any]:
+        """Arguments for `Popen`."""
 
     def __enter__(self) -> Self:
-        command = [sys.executable, "-P", "-m", "locust", "-f", str(LOCUSTFILE), "--host", self._url]
-        command += ["--headless", "--users", "1", "--only-summary", "--exit-code-on-error", "0"]
-        # Settings for the user's own Locust runs, ~/.locust.conf too, must not change this one.
-        environment = {key: it for key, it in os.environ.items() if not key.startswith("LOCUST_")}
-        environment |= {"HOME": str(self.log.parent), "PYTHONUSERBASE": site.getuserbase()}
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                command,
-                cwd=self.log.parent,
-                env=environment,
+                **self._how_to_start(),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -59,6 +74,59 @@ class Generator:
     def exit_code(self) -> int | None:
         return self._process.poll()
 
-    def samples(self) -> list[Sample]:
-        whole_lines = self._samples.read_bytes().rpartition(b"\n")[0]
-        return msgspec.json.Decoder(Sample).decode_lines(whole_lines)
+    def why_it_failed(self) -> str:
+        return why_locust_stopped(self.log.read_text(errors="replace"))
+
+    def _lines(self, name: str, kind: Any) -> list[Any]:
+        path = self._folder / name
+        whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
+        return msgspec.json.Decoder(kind).decode_lines(whole_lines)
+
+
+class ScheduleGenerator(Generator):
+    def __init__(self, schedule: list[Arrival], target: Target, folder: Path) -> None:
+        positions: dict[bytes, int] = {}
+        calls = [
+            (each.at_s, each.function, positions.setdefault(each.params, len(positions)))
+            for each in schedule
+        ]
+        super().__init__(
+            Orders(target.token, target.patience_s, list(positions), calls), target, folder
+        )
+        self.length_s, self.size = schedule[-1].at_s, len(schedule)
+        self._schedule = schedule
+
+    def sent(self) -> Sent:
+        return Sent(self._schedule, self._lines(exchange.SAMPLES_FILE, Sample))
+
+    def _how_to_start(self) -> dict[str, Any]:
+        command = [sys.executable, "-P", "-m", "locust", "-f", str(LOCUSTFILE)]
+        command += ["--host", self.target.url, "--headless", "--users", "1"]
+        command += ["--only-summary", "--exit-code-on-error", "0"]
+        # Settings for the user's own Locust runs, ~/.locust.conf too, must not change this one.
+        environment = {key: it for key, it in os.environ.items() if not key.startswith("LOCUST_")}
+        environment |= {"HOME": str(self._folder), "PYTHONUSERBASE": site.getuserbase()}
+        return {"args": command, "cwd": self._folder, "env": environment}
+
+
+class SuiteGenerator(Generator):
+    def __init__(self, suite: Suite, seed: int, target: Target, folder: Path) -> None:
+        self.length_s, self.size = suite.survey.length_s, None
+        stop_after_s = self.length_s if suite.survey.must_be_stopped else None
+        orders = SuiteOrders(target.url, target.token, seed, target.patience_s, stop_after_s)
+        super().__init__(orders, target, folder)
+        self._suite = suite
+
+    def sent(self) -> Sent:
+        news = self._lines(exchange.NEWS_FILE, exchange.News)
+        return Sent(
+            [Arrival(it.at_s, it.function) for it in news if isinstance(it, Began)],
+            self._lines(exchange.SAMPLES_FILE, Sample),
+            [it for it in news if isinstance(it, Rejected)],
+            next((it for it in news if isinstance(it, Ended)), None),
+        )
+
+    def _how_to_start(self) -> dict[str, Any]:
+        """In the user's folder and environment, where its data files and settings are."""
+        command = self._suite.command("testbed.load.closed_loop", self._folder, self.target.url)
+        return {"args": command, "env": os.environ | {"TESTBED_URL": self.target.url}}

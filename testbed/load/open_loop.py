@@ -4,20 +4,16 @@ Locust's own users wait for each reply. They would slow down with the system, an
 """
 
 import gc
-import os
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import gevent
 import msgspec
 from gevent.pool import Group
-from gevent.select import select
 from locust import FastHttpUser, task
-from locust.contrib.fasthttp import FastResponse
 
-from testbed.api import REQUEST_ID_HEADER, ErrorReply
-from testbed.load.exchange import NO_REPLY, ORDERS_FILE, SAMPLES_FILE, Orders, Sample
+from testbed.load.exchange import ORDERS_FILE, SAMPLES_FILE, Orders, Sample
+from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
 
 ORDERS = msgspec.msgpack.decode(Path(ORDERS_FILE).read_bytes(), type=Orders)
 BODIES = [params.decode() for params in ORDERS.params]
@@ -30,7 +26,7 @@ class OpenLoop(FastHttpUser):
 
     @task
     def send_schedule(self) -> None:
-        gevent.spawn(_exit_with_parent)
+        gevent.spawn(exit_with_parent)
         gc.freeze()  # a full collection would make the sends late
         in_flight = Group()
         try:
@@ -48,21 +44,5 @@ class OpenLoop(FastHttpUser):
         lag_s = perf_counter() - due
         response = self.client.post(f"/v1/functions/{function}/invoke", body, name=function)
         latency_s = perf_counter() - due
-        headers: Any = response.headers or {}
-        request = headers.get(REQUEST_ID_HEADER)
-        sample = Sample(position, lag_s, latency_s, request, _outcome_of(response))
+        sample = Sample(position, lag_s, latency_s, *id_and_outcome_of(response))
         self._samples.write(msgspec.json.encode(sample) + b"\n")
-
-
-def _outcome_of(response: FastResponse) -> str:
-    if response.status_code == 200:
-        return "ok"
-    try:
-        return msgspec.json.decode(response.content or b"", type=ErrorReply).error.kind
-    except msgspec.DecodeError:
-        return NO_REPLY
-
-
-def _exit_with_parent() -> None:
-    select([0], [], [])  # the parent never writes, so readable means closed
-    os._exit(1)

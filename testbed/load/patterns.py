@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 from testbed.quantities import Duration
 
 Rate = Annotated[float, Meta(ge=0, le=sys.float_info.max)]  # calls a second, and finite
+Data = dict[str, Any] | list[dict[str, Any]] | str  # one payload, several, or a JSON Lines file
 
 
 class LoadEntry(Struct, kw_only=True, tag_field="pattern", omit_defaults=True):
@@ -21,7 +22,7 @@ class Pattern(LoadEntry, kw_only=True):
     function: str
     duration: Duration
     start: Duration = Duration(0)
-    data: dict[str, Any] = {}
+    data: Data = {}
 
     def expected_calls(self) -> float:
         raise NotImplementedError

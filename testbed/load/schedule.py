@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from heapq import merge
+from itertools import cycle
 from operator import attrgetter
 from random import Random
-
-import msgspec
 
 from testbed.load.exchange import Arrival
 from testbed.load.patterns import Pattern
@@ -17,10 +16,11 @@ def draw_arrivals(workload: Workload, seed: int) -> Iterator[Arrival]:
     for position, entry in enumerate(workload.file.load):
         # A generator for each entry, so that changing one leaves the others as they were.
         random = Random(f"{seed}/{position}")
+        payloads = cycle(workload.payloads[position])
         if isinstance(entry, Pattern):
-            streams.append(_draw(entry, random))
+            streams.append(_draw(entry, random, payloads))
         else:
-            streams.append(_replay(workload.traces[position].replay(random), workload))
+            streams.append(_replay(workload.traces[position].replay(random), workload, payloads))
     return iter(merge(*streams, key=attrgetter("at_s")))
 
 
@@ -33,13 +33,16 @@ def end_of_load(workload: Workload, last_arrival_s: float) -> float:
     return max([last_arrival_s, *(entry.start + entry.duration for entry in patterns)])
 
 
-def _draw(entry: Pattern, random: Random) -> Iterator[Arrival]:
-    data = msgspec.json.encode(entry.data)
-    for at_s in sorted(entry.times(random)):
+def _draw(entry: Pattern, random: Random, payloads: Iterator[bytes]) -> Iterator[Arrival]:
+    for at_s, data in zip(sorted(entry.times(random)), payloads, strict=False):
         yield Arrival(entry.start + at_s, entry.function, data)
 
 
-def _replay(calls: Iterator[Arrival], workload: Workload) -> Iterator[Arrival]:
-    """A function with code takes as long as it takes."""
+def _replay(
+    calls: Iterator[Arrival], workload: Workload, payloads: Iterator[bytes]
+) -> Iterator[Arrival]:
+    """A function with code takes as long as it takes. A synthetic one is told how long."""
     synthetic = workload.synthetic_functions
-    return (it if it.function in synthetic else Arrival(it.at_s, it.function) for it in calls)
+    for call in calls:
+        is_timed = call.duration_s is not None and call.function in synthetic
+        yield call if is_timed else Arrival(call.at_s, call.function, next(payloads))

@@ -1,12 +1,13 @@
 """The keys of a workload file; docs/workloads.md is their reference."""
 
+from collections.abc import Sequence
 from math import inf
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from testbed.core.specs import Limits
-from testbed.load.patterns import Bursts, LoadEntry, Periodic, Poisson, Ramp
+from testbed.load.patterns import Bursts, Data, LoadEntry, Periodic, Poisson, Ramp
 from testbed.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT
 from testbed.policies.catalog import DEFAULT_POLICY
 from testbed.quantities import Duration, Size
@@ -36,6 +37,10 @@ class ClusterEntry(Struct):
             return self.invokers
         return [InvokerEntry(f"invoker-{number}", self.memory) for number in range(self.invokers)]
 
+    @property
+    def total_memory(self) -> int:
+        return sum(invoker.memory for invoker in self.each_invoker())
+
     def limits(self) -> Limits:
         return Limits(
             queue_length=self.queue_length,
@@ -53,6 +58,10 @@ class FunctionEntry(Struct):
     network: str | None = None
     init: Duration | None = None
     run: Duration | None = None
+    env: dict[str, str | None] | None = None
+    env_file: str | None = None
+    python: str | None = None
+    image: str | None = None
 
 
 class Trace(LoadEntry, tag="trace"):
@@ -62,6 +71,7 @@ class Trace(LoadEntry, tag="trace"):
     sample: AtLeastOne | None = None
     sample_seed: int = 1
     speedup: Annotated[float, Meta(ge=1e-3, le=1e6)] = 1.0
+    data: Data = field(default_factory=dict)
     # Of the functions that a production trace defines:
     memory: Size | None = None
     init: Duration | None = None
@@ -72,6 +82,12 @@ class Trace(LoadEntry, tag="trace"):
         return float(self.skip), inf if self.duration is None else self.skip + self.duration
 
 
+class LocustEntry(Struct, omit_defaults=True):
+    file: str
+    args: list[str] = []
+    users: AtLeastOne | None = None
+
+
 class WorkloadFile(Struct):
     format: Literal[1] = 1
     name: str | None = None
@@ -80,4 +96,13 @@ class WorkloadFile(Struct):
     warmup: Duration = Duration(0)
     functions: list[FunctionEntry] = []
     load: list[Poisson | Bursts | Ramp | Periodic | Trace] = []
+    locust: LocustEntry | None = None
     expect: dict[str, Any] = {}
+
+
+def is_text(keys: Sequence[str | int]) -> bool:
+    """Where YAML must not make 3.1 of `3.10`, or False of `no`."""
+    match keys:
+        case ["functions", _, "python" | "env", *_] | ["locust", "args", *_]:
+            return True
+    return False

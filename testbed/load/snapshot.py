@@ -19,6 +19,9 @@ def snapshot(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
     document = msgspec.to_builtins(workload.file, enc_hook=str) | {"name": workload.name}
     files: dict[str, bytes] = {}
     for function in document["functions"]:
+        # Names only. Running it again takes the values from the environment.
+        variables = dict.fromkeys(sorted(workload.packages[function["name"]].env))
+        function |= {"env": variables or None, "env_file": None}
         if function["code"] is not None:
             function["code"] = f"functions/{function['name']}"
             for path, content in workload.packages[function["name"]].files.items():
@@ -26,12 +29,21 @@ def snapshot(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
     for position, trace in workload.traces.items():
         document["load"][position], own = trace.save(f"traces/{position}")
         files |= own
+    for position, entry in enumerate(workload.file.load):
+        if isinstance(entry.data, str):
+            document["load"][position]["data"] = path = f"data/{position}.jsonl"
+            files[path] = b"".join(payload + b"\n" for payload in workload.payloads[position])
+        elif entry.data:
+            document["load"][position]["data"] = msgspec.to_builtins(entry.data)
+    if workload.suite:
+        document["locust"]["file"], own = workload.suite.save("locust")
+        files |= own
     name, parameters = split_label(workload.file.policy)
     if is_file(name):
         document["policy"], files[POLICY_FILE] = POLICY_FILE + parameters, policy_code
     if not workload.file.cluster.stem_cells:  # saved baselines have digests without this key
         del document["cluster"]["stem_cells"]
-    for section in (document["cluster"], *document["functions"]):
+    for section in (document, document["cluster"], *document["functions"]):
         for key in [key for key, value in section.items() if value is None]:
             del section[key]
     files[IN_RUN_FOLDER] = yaml.safe_dump(document, sort_keys=False, encoding="utf-8")

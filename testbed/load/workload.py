@@ -1,24 +1,30 @@
 """Reads a workload, and everything that it refers to, before anything starts."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-import yaml
-
-from testbed.api import MAX_PARAMS_BYTES
 from testbed.bundled import WORKLOADS
 from testbed.core.specs import DEFAULT_NETWORK
 from testbed.errors import BadInputError, unknown
 from testbed.load.expectations import Bound
+from testbed.load.overrides import Overrides
 from testbed.load.patterns import Pattern
-from testbed.load.schema import MAX_REQUESTS, ClusterEntry, FunctionEntry, Trace, WorkloadFile
+from testbed.load.payloads import read_payloads
+from testbed.load.schema import (
+    MAX_REQUESTS,
+    ClusterEntry,
+    FunctionEntry,
+    Trace,
+    WorkloadFile,
+    is_text,
+)
+from testbed.load.suite import Suite
 from testbed.load.synthetic import synthetic_code
 from testbed.load.traces import read_trace
 from testbed.load.traces.recording import Recording
-from testbed.load.yaml_file import YamlFile, split_key
+from testbed.load.yaml_file import YamlFile
 from testbed.package import (
     MIN_MEMORY,
     NO_NETWORK,
@@ -27,7 +33,9 @@ from testbed.package import (
     read_code,
 )
 from testbed.policies.catalog import anchored, make_policy
+from testbed.variables import gather_variables
 
+AS_WRITTEN = Overrides()
 IN_RUN_FOLDER = "workload.yaml"
 
 
@@ -37,6 +45,8 @@ class Workload:
     file: WorkloadFile
     packages: dict[str, Package]
     traces: dict[int, Recording]  # by position in `load`
+    payloads: dict[int, list[bytes]]  # likewise
+    suite: Suite | None  # the user's own locustfile, in place of `load`
     expect: dict[str, Bound]
 
     @property
@@ -56,12 +66,11 @@ def bundled_workloads() -> dict[str, Path]:
 
 
 def read_workload(
-    reference: str, settings: Sequence[str] = (), figures: Collection[str] | None = None
+    reference: str, overrides: Overrides = AS_WRITTEN, figures: Collection[str] | None = None
 ) -> Workload:
-    """`settings` are KEY=VALUE overrides, and `figures` the names that `expect` may use."""
-    source = YamlFile(_find(reference))
-    for setting in settings:
-        _override(source, setting)
+    """`figures` are the names that `expect` may use."""
+    source = YamlFile(_find(reference), is_text)
+    overrides.apply_to(source)
     _name_trace_entries(source.data)
     file = source.convert(WorkloadFile)
     folder = source.path.parent
@@ -79,12 +88,15 @@ def read_workload(
             packages[function.name] = _package(function, file.cluster, folder)
 
     traces: dict[int, Recording] = {}
+    payloads: dict[int, list[bytes]] = {}
     requests = 0.0
     for position, entry in enumerate(file.load):
+        with _blame(source, "load", position):
+            payloads[position] = read_payloads(entry.data, folder)
         if isinstance(entry, Trace):
             traces[position] = trace = read_trace(entry, folder, packages)
             with _blame(source, "load", position):
-                if not trace.size and entry != Trace(entry.trace):
+                if not trace.size and entry != Trace(entry.trace, data=entry.data):
                     raise BadInputError(f"this slice of {entry.trace} has no call")
                 for function in trace.functions:
                     if function.name not in packages:  # the workload's own word comes first
@@ -92,11 +104,17 @@ def read_workload(
                         file.functions.append(function)
             requests += trace.size
         else:
-            with _blame(source, "load", position):
-                _check_pattern(entry, packages)
+            if entry.function not in packages:
+                problem = unknown("function", entry.function, packages)
+                raise source.error(["load", position], problem)
             requests += entry.expected_calls()
         if requests > MAX_REQUESTS:
             raise source.error(["load", position], f"over the limit of {MAX_REQUESTS:,} requests")
+
+    with _blame(source, "locust"):
+        if file.locust and file.load:
+            raise BadInputError("a locustfile replaces `load`; keep one of the two")
+        suite = Suite.of(file.locust, folder) if file.locust else None
 
     expect: dict[str, Bound] = {}
     for figure, bound in file.expect.items():
@@ -104,7 +122,7 @@ def read_workload(
             if figures is not None and figure not in figures:
                 raise BadInputError(unknown("figure", figure, figures))
             expect[figure] = Bound.parse(bound)
-    return Workload(file.name or source.path.stem, file, packages, traces, expect)
+    return Workload(file.name or source.path.stem, file, packages, traces, payloads, suite, expect)
 
 
 def check_cluster(cluster: ClusterEntry) -> None:
@@ -130,20 +148,6 @@ def _find(reference: str) -> Path:
     return bundled[reference]
 
 
-def _override(source: YamlFile, setting: str) -> None:
-    key, equals, text = setting.partition("=")
-    steps = split_key(key)
-    if steps[:1] == ["expect"] and steps[1:]:  # a figure's name has dots of its own
-        steps = ["expect", ".".join(steps[1:])]
-    try:
-        if not steps or not equals:
-            raise BadInputError("write KEY=VALUE, as in cluster.memory=2Gi")
-        value = text if text.startswith(">") else yaml.safe_load(text)
-        source.override(steps, value, f"--set {setting}")
-    except (ValueError, yaml.YAMLError) as error:
-        raise BadInputError(f"--set {setting}: {str(error).splitlines()[0]}") from None
-
-
 def _name_trace_entries(data: object) -> None:
     """`trace:` says what kind of entry it is, so users need not write `pattern: trace` too."""
     entries = data.get("load") if isinstance(data, dict) else None
@@ -161,26 +165,26 @@ def _blame(source: YamlFile, *keys: str | int) -> Iterator[None]:
 
 
 def _package(function: FunctionEntry, cluster: ClusterEntry, folder: Path) -> Package:
+    env_file = folder / function.env_file if function.env_file else None
+    variables = gather_variables(function.env or {}, env_file)
     if function.code is None:
         files, network = synthetic_code(function.init or 0, function.run or 0), NO_NETWORK
     else:
-        files, network = read_code(folder / function.code), DEFAULT_NETWORK
-    memory, timeout_s = int(function.memory), float(function.timeout)
-    package = Package(function.name, files, memory, timeout_s, function.network or network)
+        files, network = read_code(folder / function.code, env_file), DEFAULT_NETWORK
+    memory = int(function.memory)
+    package = Package(
+        function.name,
+        files,
+        memory,
+        float(function.timeout),
+        function.network or network,
+        variables,
+        function.image or "",
+        function.python or "",
+    )
     package.check()
     if memory > (largest := max(invoker.memory for invoker in cluster.each_invoker())):
         raise BadInputError(
             f"{function.name} needs {function.memory}, and the largest invoker has {largest}"
         )
     return package
-
-
-def _check_pattern(entry: Pattern, functions: Collection[str]) -> None:
-    if entry.function not in functions:
-        raise BadInputError(unknown("function", entry.function, functions))
-    try:
-        size = len(msgspec.json.encode(entry.data))
-    except TypeError as error:
-        raise BadInputError(f"data is not JSON: {error}") from None
-    if size > MAX_PARAMS_BYTES:
-        raise BadInputError("data is over the limit of 1 MiB")

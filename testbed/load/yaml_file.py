@@ -1,7 +1,7 @@
 """A YAML file read into typed structs, with errors that name the file, the line and the key."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,14 +17,17 @@ from testbed.quantities import Size, decode_quantity
 MAX_FILE_SIZE = Size.parse("1Mi")
 MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 32
+TEXT, NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
+EVERY = "*"
 
 T = TypeVar("T")
 Keys = Sequence[str | int]
 
 
 class YamlFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_text: Callable[[Keys], bool] = lambda _: False) -> None:
         self.path = path
+        self._is_text = is_text
         self._lines: dict[Keys, int] = {}
         self._overrides: dict[Keys, str] = {}
         try:
@@ -48,7 +51,11 @@ class YamlFile:
             raise BadInputError(f"{path} is not YAML: {str(error).splitlines()[0]}") from None
 
     def override(self, steps: Sequence[str], value: object, origin: str) -> None:
-        """Set a value. A step picks from a list by position or by `name`."""
+        """Set a value. A step picks from a list by position or by `name`; `*` picks them all."""
+        if steps[1:2] == [EVERY] and steps[2:]:
+            for position in self._entries_with(steps[0], steps[2]):
+                self.override([steps[0], str(position), *steps[2:]], value, origin)
+            return
         keys: list[str | int] = []
 
         def changed(node: Any, steps: Sequence[str]) -> Any:
@@ -85,6 +92,13 @@ class YamlFile:
         where = f"{'.'.join(map(str, keys))}: " if keys else ""
         return BadInputError(f"{self.path}:{line}: {where}{problem}")
 
+    def _entries_with(self, section: str, key: str) -> list[int]:
+        entries = self.data.get(section) if isinstance(self.data, dict) else None
+        listed = enumerate(entries if isinstance(entries, list) else [])
+        if positions := [n for n, entry in listed if isinstance(entry, dict) and key in entry]:
+            return positions
+        raise BadInputError(f"no entry of {section} has {key!r}")
+
     def _index(self, node: yaml.Node, keys: Keys, line: int = 1) -> None:
         """Note each value's line, and refuse what PyYAML would take silently or for ever."""
         if keys in self._lines:
@@ -94,6 +108,8 @@ class YamlFile:
                 f"{self.path}:{line}: over the limit of {MAX_VALUES:,} values, {MAX_DEPTH} deep"
             )
         self._lines[keys] = line
+        if isinstance(node, yaml.ScalarNode) and self._is_text(keys) and node.tag != NULL:
+            node.tag = TEXT
         if isinstance(node, yaml.MappingNode):
             for key, value in node.value:
                 name = key.value if isinstance(key, yaml.ScalarNode) else "?"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from hmac import compare_digest
 
 from testbed.core.outcomes import ErrorKind
@@ -14,15 +15,26 @@ def is_token(offered: str, token: str) -> bool:
     return compare_digest(offered.encode(errors="replace"), token.encode())
 
 
-def check_token(headers: Mapping[str, str], token: str) -> None:
-    if not is_token(headers.get("Authorization", ""), f"Bearer {token}"):
-        raise RefusedError(ErrorKind.UNAUTHORIZED, "send the token as Authorization: Bearer")
+@dataclass(frozen=True, slots=True)
+class Access:
+    token: str
+    is_on_loopback: bool
 
+    def check_token(self, headers: Mapping[str, str]) -> None:
+        if not is_token(headers.get("Authorization", ""), f"Bearer {self.token}"):
+            raise RefusedError(ErrorKind.UNAUTHORIZED, "send the token as Authorization: Bearer")
 
-def check_same_site(headers: Mapping[str, str]) -> None:
-    """A web page can send requests to loopback, but cannot forge these two headers."""
-    host = headers.get("Host", "")
-    if not LOOPBACK.fullmatch(host):
-        raise RefusedError(ErrorKind.FORBIDDEN, "address the testbed as 127.0.0.1 or localhost")
-    if "Origin" in headers and headers["Origin"] != f"http://{host}":
-        raise RefusedError(ErrorKind.FORBIDDEN, "pages of other origins may not use the testbed")
+    def check_caller(self, headers: Mapping[str, str]) -> None:
+        if not self.is_on_loopback:
+            self.check_token(headers)
+
+    def check_same_site(self, headers: Mapping[str, str]) -> None:
+        """A web page can send requests to loopback, but cannot forge these two headers.
+
+        Beyond loopback a testbed goes by any name, and the token keeps pages out.
+        """
+        host = headers.get("Host", "")
+        if self.is_on_loopback and not LOOPBACK.fullmatch(host):
+            raise RefusedError(ErrorKind.FORBIDDEN, "address the testbed as 127.0.0.1 or localhost")
+        if "Origin" in headers and headers["Origin"] != f"http://{host}":
+            raise RefusedError(ErrorKind.FORBIDDEN, "pages of other origins may not use it")

@@ -34,6 +34,8 @@ class InvokerLink(Channel[messages.ToScheduler]):
             case messages.Printed(function, container, lines):
                 for line in lines:
                     self._scheduler.logs.append(LogLine(time.time(), function, container, line))
+            case messages.Built():
+                self._scheduler.builds.built(self._name, message)
             case messages.Hello():
                 raise ProtocolError(f"{self._name} said hello twice")
             case _:

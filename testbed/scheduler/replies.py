@@ -14,6 +14,7 @@ STATUS_CODES = {
     ErrorKind.UNKNOWN_FUNCTION: 404,
     ErrorKind.UNKNOWN_ROUTE: 404,
     ErrorKind.TOO_LARGE: 413,
+    ErrorKind.BUILD_FAILED: 422,
     ErrorKind.QUEUE_FULL: 429,
     ErrorKind.ABANDONED: 499,
     ErrorKind.FUNCTION_ERROR: 502,

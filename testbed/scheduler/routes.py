@@ -2,6 +2,7 @@
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from testbed.api import MAX_PARAMS_BYTES, LogLine, Page
 from testbed.core.outcomes import ErrorKind, Failure
@@ -9,11 +10,12 @@ from testbed.core.specs import FunctionSpec
 from testbed.errors import BadInputError, unknown
 from testbed.package import MAX_CODE_SIZE, Package
 from testbed.scheduler import replies
-from testbed.scheduler.access import check_same_site, check_token
+from testbed.scheduler.access import Access
 from testbed.scheduler.replies import RefusedError
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.status import status_of
 from testbed.scheduler.store import FunctionStore
+from testbed.variables import masked
 
 MAX_PACKAGE_BYTES = 2 * MAX_CODE_SIZE  # base64 and the paths add to the code
 NOT_JSON = (msgspec.DecodeError, ValueError, RecursionError)
@@ -22,7 +24,8 @@ decode_object = msgspec.json.Decoder(dict).decode
 
 
 class Routes:
-    def __init__(self, scheduler: Scheduler, store: FunctionStore) -> None:
+    def __init__(self, scheduler: Scheduler, store: FunctionStore, access: Access) -> None:
+        self._access = access
         self._scheduler = scheduler
         self._store = store
 
@@ -37,13 +40,14 @@ class Routes:
     async def _route(self, request: web.BaseRequest) -> web.Response:
         # aiohttp's application and router would add a tenth to the scheduler's work for a call.
         route = (request.method, *request.path.split("/")[1:])
-        check_same_site(request.headers)
+        self._access.check_same_site(request.headers)
         match route:
             case "POST", "v1", "functions", name, "invoke":
+                self._access.check_caller(request.headers)
                 return await self._invoke(self._deployed(name), request)
             case "GET", "healthz":
                 return replies.document({"ok": True})
-        check_token(request.headers, self._scheduler.settings.token)
+        self._access.check_token(request.headers)
         match route:
             case "PUT", "v1", "functions", name:
                 return replies.document(await self._deploy(name, request))
@@ -51,8 +55,11 @@ class Routes:
                 self._store.delete(self._deployed(name))
                 self._scheduler.delete(name)
                 return replies.document({})
+            case "DELETE", "v1", "functions", name, "containers":
+                self._scheduler.make_cold(self._deployed(name))
+                return replies.document({})
             case "GET", "v1", "status":
-                return replies.document(status_of(self._scheduler))
+                return replies.document(status_of(self._scheduler, f"http://{request.host}"))
             case "GET", "v1", "logs":
                 return replies.document(self._logs(request))
             case "GET", "v1", "records":
@@ -74,6 +81,7 @@ class Routes:
         except NOT_JSON as error:
             raise BadInputError(f"the body is not a function: {error}") from None
         package.check()
+        await self._scheduler.builds.make(package.recipe)
         try:
             self._store.save(package)
         except OSError as error:
@@ -85,7 +93,16 @@ class Routes:
         if name := request.query.get("function"):
             self._deployed(name)
             page.entries = [line for line in page.entries if line.function == name]
+        if request.query.get("masked") == "true":
+            page.entries = [
+                replace(line, text=masked(line.text, self._variables_of(line.function)))
+                for line in page.entries
+            ]
         return page
+
+    def _variables_of(self, function: str) -> dict[str, str]:
+        package = self._scheduler.packages.get(function)
+        return package.env if package else {}
 
     def _deployed(self, name: str) -> str:
         if name not in (deployed := self._scheduler.packages):

@@ -19,6 +19,7 @@ from testbed.core.specs import FunctionSpec, InvokerSpec
 from testbed.link import messages
 from testbed.package import Package
 from testbed.policies.catalog import choose_policy
+from testbed.scheduler.builds import Builds
 from testbed.scheduler.journal import Journal
 from testbed.scheduler.replies import RefusedError
 from testbed.scheduler.settings import SchedulerSettings
@@ -57,6 +58,7 @@ class Scheduler:
         self.logs = Journal[LogLine](LOG_LINES_KEPT)
         self.packages: dict[str, Package] = {}
         self.invokers: dict[str, KnownInvoker] = {}
+        self.builds = Builds()
         policy = choose_policy(settings.policy)
         self.policy_digest = policy.digest()
         self.core = Core(policy.make(), settings.limits, settings.seed, self.records.append)
@@ -83,8 +85,13 @@ class Scheduler:
     def deploy(self, package: Package) -> FunctionSpec:
         self._uninstall(package.name)
         self.packages[package.name] = package
+        self.builds.tell_everyone(package.recipe)
         self.handle(events.FunctionDeployed(spec := package.spec()))
         return spec
+
+    def make_cold(self, function: str) -> None:
+        """To the core, this is a redeploy of the same code."""
+        self.handle(events.FunctionDeployed(self.core.cluster.functions[function].spec))
 
     def delete(self, function: str) -> None:
         self._uninstall(function)
@@ -93,12 +100,15 @@ class Scheduler:
 
     def invoker_joined(self, hello: messages.Hello, link: Link) -> None:
         self.invokers[hello.name] = KnownInvoker(hello, hello.conditions, link, set())
+        recipes = (package.recipe for package in self.packages.values())
+        self.builds.invoker_joined(hello.name, hello.engine.id, link.send, recipes)
         launch_limit = self.settings.launch_limit or hello.engine.cores
         spec = InvokerSpec(hello.name, hello.memory, hello.engine.id, launch_limit)
         self.handle(events.InvokerJoined(spec))
 
     def invoker_lost(self, name: str) -> None:
         self.invokers[name].link = None
+        self.builds.invoker_lost(name)
         self.handle(events.InvokerLost(name))
 
     def replied(self, reply: messages.Reply) -> None:

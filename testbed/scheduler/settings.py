@@ -6,7 +6,7 @@ from testbed.core.specs import Limits
 class SchedulerSettings(Struct):
     testbed_id: str
     token: str
-    url: str
+    link_port: int
     http_fd: int  # listening sockets, bound by the parent
     link_fd: int
     functions_folder: str

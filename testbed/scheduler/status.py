@@ -8,7 +8,7 @@ from testbed.core.model import Invoker
 from testbed.scheduler.service import KnownInvoker, Scheduler
 
 
-def status_of(scheduler: Scheduler) -> Status:
+def status_of(scheduler: Scheduler, url: str) -> Status:
     settings, cluster = scheduler.settings, scheduler.core.cluster
     invokers = [
         _invoker_status(known, cluster.invokers.get(name))
@@ -17,7 +17,7 @@ def status_of(scheduler: Scheduler) -> Status:
     specs = [function.spec for _, function in sorted(cluster.functions.items())]
     return Status(
         id=settings.testbed_id,
-        url=settings.url,
+        url=url,
         policy=settings.policy,
         engine="+".join(sorted({invoker.engine.kind for invoker in invokers})),
         scheduler=SchedulerStatus(
@@ -30,6 +30,7 @@ def status_of(scheduler: Scheduler) -> Status:
             next_record=scheduler.records.next,
             policy_digest=scheduler.policy_digest,
             policy_fault=scheduler.core.fault.message if scheduler.core.fault else None,
+            link_port=settings.link_port,
         ),
         invokers=invokers,
         functions=[FunctionStatus(it.name, it.memory, it.timeout_s, it.revision) for it in specs],

@@ -4,6 +4,7 @@ from testbed.core import events
 from testbed.core.commands import Create, CreateStemCell, Remove
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.records import StartRecord
+from testbed.core.specs import Mould
 from testbed.policies.sources import BUILT_IN
 from tests.rig import MI, Rig
 from tests.simulating import simulated
@@ -26,7 +27,7 @@ def cells(rig):
 def test_a_launch_takes_one_which_is_replaced_and_never_offered_again(policy):
     rig = stocked(policy)
     assert rig.arrive("f") == [Create("i0", "c1", "f", stem_cell="s1")]
-    assert CreateStemCell("i0", "s2", "bridge") in rig.boot("c1")
+    assert CreateStemCell("i0", "s2", Mould("bridge")) in rig.boot("c1")
     rig.finish("c1")
     assert (rig.answers["r1"].start, rig.answers["r1"].cold_reason) == ("prewarmed", "first_call")
     assert rig.arrive("g") == [Create("i0", "c2", "g")]
@@ -35,7 +36,7 @@ def test_a_launch_takes_one_which_is_replaced_and_never_offered_again(policy):
 
 def test_they_start_one_at_a_time_and_only_on_an_idle_engine():
     rig = Rig(stem_cells=2, invokers=2)
-    assert rig.commands == [CreateStemCell("i0", "s1", "bridge")]
+    assert rig.commands == [CreateStemCell("i0", "s1", Mould("bridge"))]
     rig.arrive("f"), rig.arrive("f")
     assert not any(isinstance(it, CreateStemCell) for it in rig.start("s1") + rig.start("c1"))
     assert [type(it) for it in rig.start("c2")] == [CreateStemCell]
@@ -59,7 +60,7 @@ def test_they_count_against_memory_and_give_way_before_any_container():
 
 def test_each_network_in_use_has_its_own():
     rig = stocked()
-    assert rig.deploy("g", network="none") == [CreateStemCell("i0", "s2", "none")]
+    assert rig.deploy("g", network="none") == [CreateStemCell("i0", "s2", Mould("none"))]
     assert rig.arrive("g") == [Create("i0", "c1", "g")], "not the one on the bridge"
     rig.send(events.FunctionDeleted("f"))
     assert rig.send(events.FunctionDeleted("h")) == [Remove("i0", "s1")]
@@ -68,7 +69,7 @@ def test_each_network_in_use_has_its_own():
 def test_one_that_dies_is_replaced():
     rig = stocked()
     commands = rig.send(events.ContainerFailed("s1", FAILURE))
-    assert commands == [Remove("i0", "s1"), CreateStemCell("i0", "s2", "bridge")]
+    assert commands == [Remove("i0", "s1"), CreateStemCell("i0", "s2", Mould("bridge"))]
 
 
 @pytest.mark.parametrize("policy", ["ch-p2c", "adaptive"])

@@ -13,6 +13,7 @@ from testbed.experiment.rows import Row, answers_to, join_rows
 from testbed.experiment.summary import lag_problems
 from testbed.experiment.tally import Tally
 from testbed.load.exchange import Arrival, Sample
+from testbed.load.generator import Sent
 
 GIB = 2**30
 SCHEDULE = [Arrival(at_s, "f", b"{}") for at_s in (0, 2, 4)]
@@ -45,7 +46,7 @@ def measure(rows, records, reserved_before, load_s, batch=100):
 
 @pytest.mark.parametrize("batch", [1, 2, 100])
 def test_the_figures_of_a_small_run(batch):
-    rows, problems = join_rows(SCHEDULE, SAMPLES, RECORDS, warmup_s=0)
+    rows, problems = join_rows(Sent(SCHEDULE, SAMPLES), RECORDS, warmup_s=0)
     figures = measure(rows, RECORDS, GIB, (0, 5), batch).by_name()
     expected = {
         "requests.scheduled": 3,
@@ -68,7 +69,7 @@ def test_the_figures_of_a_small_run(batch):
 
 
 def test_the_warm_up_is_flagged_and_left_out():
-    rows, _ = join_rows(SCHEDULE, SAMPLES, RECORDS, warmup_s=1)
+    rows, _ = join_rows(Sent(SCHEDULE, SAMPLES), RECORDS, warmup_s=1)
     figures = measure(rows, RECORDS, GIB, (1, 5))
     assert [row.warmup for row in rows] == [True, False, False]
     assert (figures.requests.scheduled, figures.cold_starts) == (2, 0)
@@ -85,7 +86,7 @@ def test_the_warm_up_is_flagged_and_left_out():
     ],
 )
 def test_every_request_must_have_exactly_one_outcome(samples, problem):
-    [found] = join_rows(SCHEDULE, samples, RECORDS, warmup_s=0)[1]
+    [found] = join_rows(Sent(SCHEDULE, samples), RECORDS, warmup_s=0)[1]
     assert found.startswith(problem)
 
 
@@ -100,7 +101,7 @@ def test_a_generator_that_fell_behind_is_a_problem(p99, most, problems):
 
 
 def test_rows_are_written_as_the_csv_module_would():
-    rows, _ = join_rows(SCHEDULE, SAMPLES[:2], RECORDS, warmup_s=1)
+    rows, _ = join_rows(Sent(SCHEDULE, SAMPLES[:2]), RECORDS, warmup_s=1)
     rows += [Row(None, name, 0.5, "ok", invoker=name) for name in ("null", "true", "a.false")]
     csv.writer(expected := io.StringIO(), lineterminator="\n").writerows(map(astuple, rows))
     assert as_csv(rows).decode() == expected.getvalue()

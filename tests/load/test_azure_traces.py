@@ -9,6 +9,7 @@ from testbed.api import EngineInfo
 from testbed.errors import BadInputError
 from testbed.experiment.capacity import check_capacity
 from testbed.experiment.folder import save_files
+from testbed.load.overrides import Overrides
 from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import digest, snapshot
 from testbed.load.workload import read_workload
@@ -163,7 +164,10 @@ def test_a_trace_too_big_for_a_live_run_comes_with_a_slice_that_fits(read, workl
     warning = check_capacity(read({"calls.txt": CALLS.splitlines(True)[0] + rows}), LAPTOP, 1)
     assert "calls 300 functions in one minute" in warning and "GiB, of 4.0" in warning
     settings = warning.split(" --set ")[1:]
-    assert check_capacity(read_workload(str(tmp_path / "w.yaml"), settings), LAPTOP, 1) is None
+    assert (
+        check_capacity(read_workload(str(tmp_path / "w.yaml"), Overrides(settings)), LAPTOP, 1)
+        is None
+    )
 
 
 @pytest.mark.parametrize("name", ["bursty", "overload", "mixed", "roomy", "steady"])

@@ -5,6 +5,7 @@ import pytest
 from testbed.errors import BadInputError
 from testbed.experiment.figures import FIGURE_NAMES
 from testbed.experiment.folder import save_files
+from testbed.load.overrides import Overrides
 from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import digest, snapshot
 from testbed.load.workload import bundled_workloads, read_workload
@@ -63,7 +64,7 @@ def test_a_file_saved_on_windows_reads_the_same(workload_file):
 
 def test_set_changes_any_key(workload_file):
     settings = ["cluster.memory=2Gi", "functions.f.memory=64Mi", "load[0].rate=7", "warmup=1s"]
-    workload = read_workload(workload_file(GOOD), [*settings, "expect.requests.ok=> 3"])
+    workload = read_workload(workload_file(GOOD), Overrides([*settings, "expect.requests.ok=> 3"]))
     file = workload.file
     assert (file.cluster.memory, file.functions[0].memory) == (2**31, 2**26)
     assert (file.load[0].rate, file.warmup, file.expect["requests.ok"]) == (7, 1, "> 3")
@@ -81,7 +82,7 @@ def test_set_changes_any_key(workload_file):
 )
 def test_a_bad_setting_is_blamed_and_not_the_file(workload_file, setting, message):
     with pytest.raises(BadInputError, match=f"^--set {setting}: .*{message}"):
-        read_workload(workload_file(GOOD), [setting])
+        read_workload(workload_file(GOOD), Overrides([setting]))
 
 
 @pytest.mark.parametrize("name", bundled_workloads())
@@ -96,8 +97,8 @@ def test_a_snapshot_repeats_the_workload(name, tmp_path):
 
 def test_the_digest_follows_the_load_and_not_the_policy():
     original = digest(read_workload("demo"))
-    assert digest(read_workload("demo", ["policy=ch-p2c"])) == original
-    assert digest(read_workload("demo", ["load.0.rate=2"])) != original
+    assert digest(read_workload("demo", Overrides(["policy=ch-p2c"]))) == original
+    assert digest(read_workload("demo", Overrides(["load.0.rate=2"]))) != original
 
 
 def test_an_unknown_workload_suggests_the_nearest(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """What an invoker needs from whatever runs its containers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pkgutil import resolve_name
 from typing import Protocol, cast
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from testbed.api import EngineInfo
 from testbed.package import Package
+from testbed.recipe import Recipe
 
 # By name, so that an invoker imports only the engine it uses.
 ENGINES = {
@@ -24,8 +25,9 @@ class EngineSetup(Struct, frozen=True):
     """All that a process needs to use an engine that another has prepared."""
 
     info: EngineInfo
-    image: str = ""
+    image: str = ""  # of the default recipe
     api_version: str = ""
+    base: str = ""  # what that image is built on
 
 
 class Ending(Struct):
@@ -44,7 +46,7 @@ class Sandbox(Protocol):
 
     id: str  # the engine's own, once started
 
-    async def start(self) -> None: ...
+    async def start(self, image: str) -> None: ...
     def write(self, data: bytes) -> None: ...
     async def limit_memory(self, memory: int) -> None: ...
     async def pause(self) -> None: ...
@@ -58,16 +60,22 @@ class Sandbox(Protocol):
 
 
 class Engine(Protocol):
-    def __init__(self, setup: EngineSetup, testbed_id: str) -> None: ...
+    def __init__(self, setup: EngineSetup, testbed_id: str, invoker: str = "") -> None: ...
 
     @staticmethod
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
         """Find the engine and build what it lacks, announcing slow steps."""
 
+    def build(self, recipe: Recipe, announce: Callable[[str], None]) -> str:
+        """The image for `Sandbox.start`. It blocks, and raises a `UserFacingError`."""
+
     def sandbox(self, name: str, package: Package, listener: Listener) -> Sandbox: ...
 
-    def sweep(self) -> None:
-        """Remove every container of this testbed, whoever started it."""
+    def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
+        """Remove this testbed's containers, except those of the invokers that live.
+
+        They are listed before asking, so that none of an invoker that has just joined is taken.
+        """
 
 
 def engine_class(kind: str) -> type[Engine]:

@@ -3,23 +3,32 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
 from struct import Struct
 from typing import Any, TypeVar
 
 from docker import APIClient
-from docker.errors import NotFound
+from docker.errors import APIError, NotFound
 from docker.types import HostConfig, LogConfig
 
 from testbed.invoker.engines import Ending, EngineError, EngineSetup, Listener
-from testbed.invoker.engines.docker_daemon import FAILURES, connect, describe, find_daemon
-from testbed.invoker.images.build import ensure_image
+from testbed.invoker.engines.docker_daemon import (
+    FAILURES,
+    TIMEOUT_S,
+    connect,
+    describe,
+    find_daemon,
+)
+from testbed.invoker.images.build import ImageBuilder
 from testbed.link.frames import FrameReader
 from testbed.package import NO_NETWORK, Package
+from testbed.recipe import Recipe
 
-LABEL = "testbed.id"
+LABEL, INVOKER_LABEL = "testbed.id", "testbed.invoker"
 PIDS_LIMIT = 256
 THREADS = 16
 STREAM_HEADER = Struct(">BxxxI")
@@ -32,9 +41,11 @@ T = TypeVar("T")
 
 
 class DockerEngine:
-    def __init__(self, setup: EngineSetup, testbed_id: str) -> None:
+    def __init__(self, setup: EngineSetup, testbed_id: str, invoker: str = "") -> None:
         self._setup = setup
         self._testbed_id = testbed_id
+        self._invoker = invoker
+        self._labels = {LABEL: testbed_id, INVOKER_LABEL: invoker}
         self._threads = ThreadPoolExecutor(THREADS)
         self._per_thread = threading.local()
 
@@ -42,7 +53,12 @@ class DockerEngine:
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
         api, info = find_daemon()
         with api:
-            return EngineSetup(info, ensure_image(api, announce), api.api_version)
+            built = ImageBuilder(api, Recipe(), {}, announce).build()
+            return EngineSetup(info, built.image, api.api_version, built.base)
+
+    def build(self, recipe: Recipe, announce: Callable[[str], None]) -> str:
+        with connect(self._setup.info.endpoint, self._setup.api_version) as api:
+            return ImageBuilder(api, recipe, self._labels, announce).build().image
 
     def sandbox(self, name: str, package: Package, listener: Listener) -> "DockerSandbox":
         return DockerSandbox(self, self.container_options(name, package), listener)
@@ -50,14 +66,14 @@ class DockerEngine:
     def container_options(self, name: str, package: Package) -> dict[str, Any]:
         offline = package.network == NO_NETWORK
         return {
-            "image": self._setup.image,
-            "name": f"testbed-{self._testbed_id}-{name}",
-            "labels": {LABEL: self._testbed_id, "testbed.function": package.name},
+            "name": f"testbed-{self._testbed_id}-{self._invoker}-{name}",
+            "labels": {**self._labels, "testbed.function": package.name},
             "stdin_open": True,
             "network_disabled": offline,  # starts much faster than the network called "none"
             "host_config": HostConfig(
                 self._setup.api_version,
                 network_mode=None if offline else package.network,
+                extra_hosts=_address_of_host(package.network),
                 mem_limit=package.memory,
                 memswap_limit=package.memory,
                 init=True,  # reaps orphans, which would otherwise use up the limit on processes
@@ -70,10 +86,12 @@ class DockerEngine:
             ),
         }
 
-    def sweep(self) -> None:
+    def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
         ours = {"label": f"{LABEL}={self._testbed_id}"}
-        listed = self._use(lambda api: api.containers(all=True, quiet=True, filters=ours))
-        removals = [lambda api, it=it: remove_container(api, it["Id"]) for it in listed]
+        listed = self._use(lambda api: api.containers(all=True, filters=ours))
+        living = ask_who_lives()
+        orphans = [it["Id"] for it in listed if it["Labels"].get(INVOKER_LABEL) not in living]
+        removals = [partial(_remove_orphan, container=orphan) for orphan in orphans]
         list(self._threads.map(self._use, removals))
 
     async def request(self, operation: Callable[[APIClient], T]) -> T:
@@ -98,8 +116,8 @@ class DockerSandbox(asyncio.Protocol):
         self._stream = FrameReader(2**24, STREAM_HEADER)
         self._transport: asyncio.Transport | None = None
 
-    async def start(self) -> None:
-        stdio = await self._engine.request(self._create_and_attach)
+    async def start(self, image: str) -> None:
+        stdio = await self._engine.request(lambda api: self._create_and_attach(api, image))
         loop = asyncio.get_running_loop()
         self._transport, _ = await loop.create_connection(lambda: self, sock=stdio)
         await self._engine.request(lambda api: api.start(self.id))
@@ -144,9 +162,16 @@ class DockerSandbox(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._listener.closed()
 
-    def _create_and_attach(self, api: APIClient) -> socket.socket:
-        self.id = api.create_container(**self._options)["Id"]
+    def _create_and_attach(self, api: APIClient, image: str) -> socket.socket:
+        self.id = api.create_container(image, **self._options)["Id"]
         return attach(api, self.id)
+
+
+def _address_of_host(network: str) -> dict[str, str] | None:
+    """Docker Desktop defines this name by itself, and other engines do not."""
+    if network == NO_NETWORK or network.startswith("container:"):  # which has the other's names
+        return None
+    return {"host.docker.internal": "127.0.0.1" if network == "host" else "host-gateway"}
 
 
 def attach(api: APIClient, container: str) -> socket.socket:
@@ -161,3 +186,13 @@ def attach(api: APIClient, container: str) -> socket.socket:
 def remove_container(api: APIClient, container: str) -> None:
     with suppress(NotFound):
         api.remove_container(container, force=True, v=True)
+
+
+def _remove_orphan(api: APIClient, container: str) -> None:
+    try:
+        remove_container(api, container)
+    except APIError as error:
+        if error.status_code != HTTPStatus.CONFLICT:  # another invoker is removing it
+            raise
+        with suppress(NotFound):
+            api.wait(container, timeout=TIMEOUT_S, condition="removed")

@@ -1,1 +1,1 @@
-"""The image that functions run in."""
+"""The images that functions run in."""

@@ -1,77 +1,163 @@
-"""Builds the runtime's image, on the host's own Python where it can and on a pulled one if not."""
+"""Builds a recipe's image in three layers: a base, the runtime, and any packages.
+
+Tags are digests of what went in, so nothing is built twice and an upgrade builds anew.
+"""
 
 import os
 import platform
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from hashlib import sha256
-from tempfile import TemporaryFile
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from docker import APIClient
+from docker.errors import NotFound
 
-from testbed.bundled import RUNTIMES
 from testbed.errors import UnavailableError
 from testbed.invoker.engines.docker_daemon import FAILURES, describe
-from testbed.invoker.images import host_python
+from testbed.invoker.images import host_root
+from testbed.invoker.images.archive import Contents, archive_of, contents_of
+from testbed.invoker.images.cache import sole_builder_of
+from testbed.invoker.images.host import OWN_PYTHON, HostProgram, find_on_host, program_for
+from testbed.invoker.images.pip import install_in_container, install_on_host
+from testbed.recipe import REQUIREMENTS, Recipe
+from testbed.runtimes import PYTHON, runtimes
 
 BASE_VARIABLE = "TESTBED_BASE_IMAGE"
-OFFICIAL_BASE = f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
-CONTEXT = RUNTIMES / "python"
+WITH_PACKAGES = b"""\
+ARG BASE
+FROM $BASE
+ADD packages.tar /opt/
+ENV TESTBED_PACKAGES=/opt/packages
+"""
 
 
-def ensure_image(api: APIClient, announce: Callable[[str], None]) -> str:
-    """The image's tag. Tags come from content, so that an upgrade builds anew."""
-    try:
-        base = os.environ.get(BASE_VARIABLE)
-        if base or not _can_run_host_python(api):
-            base = _pulled_base(api, base or OFFICIAL_BASE, announce)
-        else:
-            base = _host_base(api, announce)
-        base_id = api.inspect_image(base)["Id"]  # type: ignore[no-untyped-call]
-        sources = [(CONTEXT / name).read_bytes() for name in ("Dockerfile", "runtime.py")]
-        digest = sha256(b"".join(sources) + base_id.encode()).hexdigest()
-        tag = f"testbed-python:{digest[:16]}"
-        if not api.images(tag, quiet=True):
-            announce(f"Building the runtime's image on {base}")
-            _follow(_build(api, base, tag))
-    except FAILURES as error:
-        raise UnavailableError(
-            f"cannot make the runtime's image: {describe(error)}\n"
-            f"Set {BASE_VARIABLE} to an image with python3 that this engine has or can pull."
-        ) from None
-    return tag
+@dataclass(frozen=True)
+class Built:
+    base: str
+    image: str
 
 
-def _can_run_host_python(api: APIClient) -> bool:
-    architecture: str = api.info()["Architecture"]
-    return sys.platform == "linux" and architecture == platform.machine()
+class ImageBuilder:
+    def __init__(
+        self,
+        api: APIClient,
+        recipe: Recipe,
+        labels: dict[str, str],
+        announce: Callable[[str], None],
+    ) -> None:
+        self._api = api
+        self._recipe = recipe
+        self._runtime = runtimes()[recipe.runtime]
+        self._labels = labels  # of any container that it runs
+        self._announce = announce
 
+    def build(self) -> Built:
+        recipe = self._recipe
+        takes_default = recipe.runtime == PYTHON and not recipe.version
+        chosen = recipe.base or (os.environ.get(BASE_VARIABLE, "") if takes_default else "")
+        try:
+            host = None if chosen or not self._can_run_host_programs() else find_on_host(recipe)
+            with sole_builder_of(recipe):
+                base = self._base_from(host) if host else self._pulled(chosen or self._official())
+                image = self._with_runtime(base)
+                if recipe.requirements:
+                    image = self._with_packages(image, host, base)
+        except FAILURES as error:
+            raise UnavailableError(
+                f"cannot make the runtime's image: {describe(error)}\n{self._advice(chosen)}"
+            ) from None
+        return Built(base, image)
 
-def _host_base(api: APIClient, announce: Callable[[str], None]) -> str:
-    repository, tag = "testbed-host-python", host_python.fingerprint()[:16]
-    if not api.images(f"{repository}:{tag}", quiet=True):
-        announce(f"Making a base image from this machine's Python {platform.python_version()}")
-        with TemporaryFile() as archive:
-            host_python.write_root_filesystem(archive)
-            archive.seek(0)
-            changes = [f"ENV {key}={value}" for key, value in host_python.ENVIRONMENT.items()]
-            api.import_image_from_data(archive, repository, tag, changes)
-    return f"{repository}:{tag}"
+    def _can_run_host_programs(self) -> bool:
+        architecture: str = self._api.info()["Architecture"]
+        return sys.platform == "linux" and architecture == platform.machine()
 
+    def _official(self) -> str:
+        version = self._recipe.version or self._runtime.version or OWN_PYTHON
+        return self._runtime.official_image.format(version=version)
 
-def _pulled_base(api: APIClient, base: str, announce: Callable[[str], None]) -> str:
-    if not api.images(base, quiet=True):
-        announce(f"Pulling {base}")
-        _follow(api.pull(base, stream=True, decode=True))
-    return base
+    def _base_from(self, host: HostProgram) -> str:
+        repository, tag = f"testbed-host-{self._runtime.name}", host_root.fingerprint(host)[:16]
+        if not self._has(f"{repository}:{tag}"):
+            self._announce(f"Making a base image from this machine's {host.title}")
+            changes = [f"ENV {key}={value}" for key, value in host_root.ENVIRONMENT.items()]
+            with archive_of(host_root.root_filesystem(host, self._runtime.program)) as archive:
+                self._api.import_image_from_data(archive, repository, tag, changes)
+        return f"{repository}:{tag}"
 
+    def _pulled(self, base: str) -> str:
+        if not self._has(base):
+            self._announce(f"Pulling {base}")
+            _follow(self._api.pull(base, stream=True, decode=True))
+        return base
 
-def _build(api: APIClient, base: str, tag: str) -> Iterable[dict[str, Any]]:
-    arguments = {"BASE": base}
-    return api.build(
-        str(CONTEXT), tag, buildargs=arguments, network_mode="none", forcerm=True, decode=True
-    )
+    def _with_runtime(self, base: str) -> str:
+        names = ("Dockerfile", self._runtime.source)
+        files = {PurePosixPath("/", it): (self._runtime.folder / it).read_bytes() for it in names}
+        base_id: str = self._api.inspect_image(base)["Id"]  # type: ignore[no-untyped-call]
+        tag = self._tag_for(base_id.encode(), *files.values())
+        if not self._has(tag):
+            self._announce(f"Building the runtime's image on {base}")
+            self._build(tag, base, files)
+        return tag
+
+    def _with_packages(self, image: str, host: HostProgram | None, base: str) -> str:
+        requirements = self._recipe.requirements
+        tag = self._tag_for(image.encode(), self._recipe.key.encode(), WITH_PACKAGES)
+        if self._has(tag):
+            return tag
+        self._announce(f"Installing {REQUIREMENTS}")
+        with TemporaryDirectory(prefix="testbed-build-") as folder:
+            installed, packages = Path(folder, "packages"), Path(folder, "packages.tar")
+            with packages.open("wb") as file:
+                if host is None:
+                    install_in_container(self._api, base, requirements, self._labels, file)
+                else:
+                    install_on_host(host.program, requirements, installed)
+                    with archive_of(contents_of(installed, "/packages")) as archive:
+                        file.writelines(archive)
+            context: Contents = {
+                PurePosixPath("/Dockerfile"): WITH_PACKAGES,
+                PurePosixPath("/packages.tar"): packages,
+            }
+            self._build(tag, image, context)
+        return tag
+
+    def _tag_for(self, *ingredients: bytes) -> str:
+        return f"testbed-{self._runtime.name}:{sha256(b''.join(ingredients)).hexdigest()[:16]}"
+
+    def _has(self, image: str) -> bool:
+        try:
+            self._api.inspect_image(image)  # type: ignore[no-untyped-call]
+        except NotFound:
+            return False
+        return True
+
+    def _build(self, tag: str, base: str, context: Contents) -> None:
+        with archive_of(context) as archive:
+            steps = self._api.build(
+                fileobj=archive,
+                custom_context=True,
+                tag=tag,
+                buildargs={"BASE": base},
+                network_mode="none",
+                forcerm=True,
+                decode=True,
+            )
+            _follow(steps)
+
+    def _advice(self, chosen: str) -> str:
+        program = self._runtime.program
+        usable = f"an image with {program} that this engine has or can pull"
+        if self._recipe.base:
+            return f"{chosen} must be {usable}."
+        if self._recipe.runtime == PYTHON and not self._recipe.version:
+            return f"Set {BASE_VARIABLE} to {usable}."
+        return f"Put {program_for(self._recipe)} on the path of `testbed up`, or choose {usable}."
 
 
 def _follow(progress: Iterable[dict[str, Any]]) -> None:

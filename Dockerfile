@@ -1,0 +1,19 @@
+# The scheduler, the invokers and Locust of compose.yaml. Functions run in images of their own.
+# Classic syntax and no shell, so that any base with Python 3.11 or later and pip will do.
+ARG BASE=python:3.12-slim
+FROM $BASE
+ARG PIP_INDEX_URL
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+ENV PYTHONPATH=/opt/testbed PYTHONUNBUFFERED=1 HOME=/tmp TESTBED_HOME=/state
+WORKDIR /opt/source
+
+# The dependencies come first, so that a change to the scheduler does not install them again.
+COPY pyproject.toml ./
+RUN ["python3", "-c", "import subprocess, sys, tomllib; needs = tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies']; subprocess.run([sys.executable, '-m', 'pip', 'install', '--quiet', '--target', '/opt/testbed', *needs], check=True)"]
+RUN ["python3", "-c", "import os; os.mkdir('/state'); os.chown('/state', 65534, 65534); os.chmod('/tmp', 0o1777)"]
+
+COPY . ./
+RUN ["python3", "-m", "pip", "install", "--quiet", "--no-deps", "--target", "/opt/testbed", "."]
+WORKDIR /tmp
+USER 65534:65534
+ENTRYPOINT ["python3", "-m", "testbed"]

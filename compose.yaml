@@ -1,0 +1,81 @@
+# A testbed in containers. docs/compose.md has the settings, and what the engine's socket grants.
+#
+#   export TESTBED_TOKEN=$(openssl rand -hex 32) TESTBED_URL=http://127.0.0.1:8640
+#   docker compose up --detach --build --scale invoker=3
+
+x-service: &service
+  image: testbed-services
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-token: &token
+  TESTBED_TOKEN: ${TESTBED_TOKEN:?make one with `openssl rand -hex 32`}
+
+x-client: &client
+  <<: *service
+  pull_policy: never # the scheduler's build makes it
+  depends_on:
+    scheduler: {condition: service_healthy}
+
+x-timing: &timing
+  interval: 5s
+  timeout: 5s
+  retries: 3
+  start_period: 60s
+
+services:
+  scheduler:
+    <<: *service
+    build:
+      context: .
+      args:
+        BASE: ${TESTBED_BASE_IMAGE:-python:3.12-slim}
+        PIP_INDEX_URL:
+    pull_policy: build
+    command:
+      - scheduler
+      - --bind=0.0.0.0
+      - --policy=${TESTBED_POLICY:-adaptive}
+      - --stem-cells=${TESTBED_STEM_CELLS:-0}
+    environment: *token
+    ports: ["127.0.0.1:${TESTBED_PORT:-8640}:8640"]
+    volumes: ["state:/state"]
+    restart: unless-stopped
+    healthcheck:
+      <<: *timing
+      test: [CMD, python3, -I, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8640); c.request('GET', '/healthz'); assert c.getresponse().status == 200"]
+
+  invoker:
+    <<: *client
+    command: [invoker, "--memory=${TESTBED_INVOKER_MEMORY:-1Gi}", --heartbeat-file=/tmp/heartbeat]
+    environment:
+      <<: *token
+      TESTBED_URL: http://scheduler:8640
+      TESTBED_BASE_IMAGE: ${TESTBED_BASE_IMAGE:-python:3.12-slim}
+      PIP_INDEX_URL:
+    user: "0" # which owns the socket
+    volumes: ["${TESTBED_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock"]
+    deploy: {replicas: 2}
+    restart: unless-stopped # it exits when it loses the scheduler
+    stop_grace_period: 30s # to remove its functions' containers
+    healthcheck:
+      <<: *timing
+      test: [CMD, python3, -I, -c, "import os, time; assert time.time() - os.path.getmtime('/tmp/heartbeat') < 5"]
+
+  locust:
+    <<: *client
+    profiles: [locust]
+    entrypoint: [python3, -m, locust]
+    command: ["--locustfile=/locust/${TESTBED_LOCUSTFILE:-one_function.py}", "--host=http://scheduler:8640"]
+    environment:
+      <<: *token
+      TESTBED_URL: http://scheduler:8640
+    ports: ["127.0.0.1:${TESTBED_LOCUST_PORT:-8089}:8089"]
+    volumes: ["${TESTBED_LOCUST_FOLDER:-./workloads/locustfiles}:/locust:ro"]
+    healthcheck:
+      <<: *timing
+      test: [CMD, python3, -I, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8089); c.request('GET', '/'); assert c.getresponse().status == 200"]
+
+volumes:
+  state:

@@ -1,0 +1,81 @@
+"""sweep."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from testbed.cli.common import Engine, EngineKind, Json, StemCells, present
+from testbed.cli.run_options import (
+    CostsFile,
+    LocustArgs,
+    Locustfile,
+    Out,
+    Seed,
+    Settings,
+    Sim,
+    WorkloadName,
+    choose_runner,
+    load_workload,
+    overrides_of,
+)
+from testbed.errors import BadInputError, UnavailableError, UserFacingError
+
+
+def sweep(
+    name: WorkloadName,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            metavar="KEY=A,B,C",
+            help="A workload key, as for --set, or a parameter of the policy: "
+            "load.0.rate=10,20,40 or policy.keep_alive=1s,1m.",
+        ),
+    ],
+    locust_args: LocustArgs = None,
+    policies: Annotated[
+        list[str] | None,
+        typer.Option("--policy", metavar="P", help="One or more. [default: the workload's]"),
+    ] = None,
+    repeats: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="N", help="A value must pass in every one.")
+    ] = 1,
+    locustfile: Locustfile = None,
+    sim: Sim = False,
+    costs: CostsFile = None,
+    engine: Engine = EngineKind.DOCKER,
+    stem_cells: StemCells = None,
+    seed: Seed = 1,
+    settings: Settings = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run a workload at several values of one key, and find which still meet `expect`."""
+    from testbed.experiment.folder import choose_folder
+    from testbed.experiment.plan import check_runs
+    from testbed.experiment.summary import INTERRUPTED
+    from testbed.experiment.sweep import SweepPlan, sweep
+    from testbed.experiment.variation import Variation
+    from testbed.report.progress import TerminalProgress
+    from testbed.report.sweep import show_sweep
+
+    if len(vary) > 1:
+        raise BadInputError("a sweep varies one key; --set fixes the others")
+    variation, seeds = Variation.parse(vary[0]), range(seed, seed + repeats)
+    overrides = overrides_of(settings, stem_cells, locustfile, locust_args)
+    cases = variation.cases(
+        lambda varied: load_workload(name, replace(overrides, varied=varied)), policies or []
+    )
+    for case in cases:
+        check_runs(case.workload, [case.label], seeds)
+    runner = choose_runner([case.workload for case in cases], seed, sim, costs, engine)
+    folder = choose_folder(out, f"{cases[0].workload.name}-sweep")
+    with TerminalProgress() as progress:
+        result = sweep(SweepPlan(variation, cases, seeds), runner, folder, progress)
+
+    present(result, show_sweep, as_json, folder)
+    if not result.valid:
+        cause = next((run.problems[0] for run in result.runs if run.problems), INTERRUPTED)
+        raise UnavailableError(f"some values have no valid result: {cause}")
+    if not any(found.met for found in result.ranges):
+        raise typer.Exit(UserFacingError.exit_code)

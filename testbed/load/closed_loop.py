@@ -1,0 +1,142 @@
+"""Runs Locust on a user's own locustfile, and records each request that its users send.
+
+`python -m testbed.load.closed_loop FOLDER LOCUST_ARGUMENTS...`
+"""
+
+import locust  # isort: skip - it must patch the standard library before anything else uses that
+
+import random
+import re
+import sys
+from collections.abc import Callable
+from functools import partial, wraps
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+import gevent
+import locust.main
+import msgspec
+from gevent.pool import Group
+from locust.clients import HttpSession
+from locust.contrib.fasthttp import FastHttpSession
+from locust.env import Environment
+
+from testbed.load import exchange
+from testbed.load.exchange import LOCUST_FAILURE, NO_REPLY, Began, Ended, Rejected, Sample
+from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
+from testbed.package import NAME
+
+INVOKE = re.compile(rf"/v1/functions/({NAME.pattern})/invoke")
+MAX_MESSAGE_CHARS = 300
+
+
+class Recorder:
+    def __init__(self, folder: Path) -> None:
+        orders = (folder / exchange.ORDERS_FILE).read_bytes()
+        self.orders = msgspec.msgpack.decode(orders, type=exchange.SuiteOrders)
+        self._samples = (folder / exchange.SAMPLES_FILE).open("wb", buffering=0)
+        self._news = (folder / exchange.NEWS_FILE).open("wb", buffering=0)
+        self._began, self._ended = perf_counter(), Ended()
+        self._positions = count()
+        self._in_flight = Group()
+        self._latest_reply: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
+
+    def listen(self) -> None:
+        for session in (HttpSession, FastHttpSession):
+            session.request = self._recorded(session.request)  # type: ignore[method-assign]
+        events: Any = locust.events
+        events.test_start.add_listener(self._test_started)
+        events.test_stopping.add_listener(self._test_stopping)
+        events.request.add_listener(self._request_judged)
+        events.user_error.add_listener(self._task_raised)
+        events.quitting.add_listener(self._quitting)
+
+    def _recorded(self, send: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(send)
+        def request(session: Any, method: str, url: str | bytes, *rest: Any, **options: Any) -> Any:
+            # A suite that names production, in whatever way, must still load only the testbed.
+            session.base_url = self.orders.url
+            target = urlsplit(url.decode() if isinstance(url, bytes) else url)
+            path = "/" + target.path.lstrip("/")
+            token = {"Authorization": f"Bearer {self.orders.token}"}
+            options["headers"] = {**(options.get("headers") or {}), **token}
+            url = f"{path}?{target.query}" if target.query else path
+            sending = partial(send, session, method, url, *rest, **options)
+            # Locust kills users when it stops, which would lose the slowest requests unrecorded.
+            reply = self._in_flight.spawn(self._send, sending, path).get()
+            if isinstance(reply, Exception):
+                raise reply
+            self._latest_reply[gevent.getcurrent()] = id_and_outcome_of(reply)[0]
+            return reply
+
+        return request
+
+    def _send(self, send: Callable[[], Any], path: str) -> Any:
+        sent_at, call = perf_counter(), INVOKE.fullmatch(path)
+        position = self._begin(sent_at, call[1]) if call else None
+        try:
+            reply = send()
+            request, outcome = id_and_outcome_of(reply)
+        except Exception as error:
+            reply, request, outcome = error, None, NO_REPLY
+        latency_s = perf_counter() - sent_at
+        if position is None and outcome == "ok":
+            self._ended.other_requests += 1
+            return reply
+        if outcome == NO_REPLY:  # such as the locustfile's own timeout
+            outcome = LOCUST_FAILURE
+            self._tell(Rejected(None, _describe(getattr(reply, "error", None) or reply)))
+        position = self._begin(sent_at, "") if position is None else position
+        sample = Sample(position, None, latency_s, request, outcome)
+        self._samples.write(msgspec.json.encode(sample) + b"\n")
+        return reply
+
+    def _begin(self, sent_at: float, function: str) -> int:
+        self._tell(Began(sent_at - self._began, function))
+        return next(self._positions)
+
+    def _tell(self, news: exchange.News) -> None:
+        self._news.write(msgspec.json.encode(news) + b"\n")
+
+    def _test_started(self, environment: Environment, **_: Any) -> None:
+        self._began = perf_counter()
+        if self.orders.stop_after_s is not None and environment.runner:
+            gevent.spawn_later(self.orders.stop_after_s, environment.runner.quit)
+
+    def _test_stopping(self, **_: Any) -> None:
+        self._ended.length_s = perf_counter() - self._began
+
+    def _request_judged(self, exception: object = None, response: Any = None, **_: Any) -> None:
+        if exception and getattr(response, "status_code", None) == 200:
+            self._tell(Rejected(id_and_outcome_of(response)[0], _describe(exception)))
+
+    def _task_raised(self, exception: Exception, **_: Any) -> None:
+        """A task that raises after a reply has found fault with that reply."""
+        if (user := gevent.getcurrent()) not in self._latest_reply:
+            self._ended.stray_error = _describe(exception)
+        elif request := self._latest_reply.pop(user):
+            self._tell(Rejected(request, _describe(exception)))
+
+    def _quitting(self, environment: Environment, **_: Any) -> None:
+        """Locust calls these last to first, so the locustfile's own have had their say."""
+        self._in_flight.join(self.orders.patience_s)
+        self._ended.exit_code, environment.process_exit_code = environment.process_exit_code, None
+        runner = environment.runner
+        self._ended.was_short_of_cpu = bool(runner and runner.cpu_warning_emitted)
+        self._tell(self._ended)
+
+
+def _describe(error: object) -> str:
+    return f"{type(error).__name__}: {error}"[:MAX_MESSAGE_CHARS].encode(errors="replace").decode()
+
+
+if __name__ == "__main__":
+    recorder = Recorder(Path(sys.argv.pop(1)))
+    recorder.listen()
+    random.seed(recorder.orders.seed)  # Locust picks tasks and waits from it
+    gevent.spawn(exit_with_parent)
+    locust.main.main()  # type: ignore[no-untyped-call]

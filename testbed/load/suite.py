@@ -1,0 +1,91 @@
+"""A user's own Locust suite, as a workload's load."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import msgspec
+
+from testbed.errors import BadInputError
+from testbed.files import read_bytes
+from testbed.load.exchange import SURVEY_FILE, Survey
+from testbed.load.schema import LocustEntry
+from testbed.quantities import Size
+
+LOAD_PATIENCE_S = 60
+MAX_MODULE_SIZE = Size.parse("16Mi")
+
+
+@dataclass(frozen=True)
+class Suite:
+    paths: list[Path]
+    entry: LocustEntry
+
+    @classmethod
+    def of(cls, entry: LocustEntry, folder: Path) -> Self:
+        paths = [(folder / name.strip()).resolve() for name in entry.file.split(",")]
+        for path in paths:
+            if not path.exists():
+                raise BadInputError(f"there is no {path}")
+        return cls(paths, entry)
+
+    def command(self, module: str, scratch: Path, url: str) -> list[str]:
+        """Of two options Locust takes the later, and either before its files and variables."""
+        users = ["--users", str(self.entry.users)] if self.entry.users else []
+        ours = ["--locustfile", ",".join(map(str, self.paths)), "--host", url, "--headless"]
+        ours += ["--only-summary", "--exit-code-on-error", "0", *users]
+        return [sys.executable, "-Pu", "-m", module, str(scratch), *self.entry.args, *ours]
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Refuses a suite that does not load, or would never end."""
+        survey, name = self._take_survey(), self.paths[0].name
+        if survey.problem:
+            raise BadInputError(f"cannot run {name}: {survey.problem}")
+        if self.entry.users and not survey.heeds_users:
+            raise BadInputError(f"{name} has a load shape, which ignores `locust.users`")
+        return survey
+
+    @cached_property
+    def sources(self) -> dict[Path, bytes]:
+        paths = {*self.survey.locustfiles, *self.survey.modules}
+        return {Path(it): read_bytes(Path(it), MAX_MODULE_SIZE) for it in sorted(paths)}
+
+    def save(self, stem: str) -> tuple[str, dict[str, bytes]]:
+        """A `locust.file` for a copy of it, and the files of that copy."""
+        root = os.path.commonpath([path.parent for path in self.sources])
+        files = {f"{stem}/{path.relative_to(root)}": it for path, it in self.sources.items()}
+        # Wherever they were set, so that a baseline with other options is not taken for the same.
+        files[f"{stem}/options.json"] = msgspec.json.encode(self.survey.options)
+        names = (f"{stem}/{Path(it).relative_to(root)}" for it in self.survey.locustfiles)
+        return ",".join(names), files
+
+    def _take_survey(self) -> Survey:
+        with TemporaryDirectory(prefix="testbed-locust-") as scratch:
+            command = self.command("testbed.load.survey", Path(scratch), "http://127.0.0.1:0")
+            try:
+                done = subprocess.run(
+                    command, stdin=subprocess.DEVNULL, capture_output=True, timeout=LOAD_PATIENCE_S
+                )
+            except subprocess.TimeoutExpired:
+                return Survey(f"it was still loading after {LOAD_PATIENCE_S} s")
+            if (report := Path(scratch, SURVEY_FILE)).exists():
+                return msgspec.json.decode(report.read_bytes(), type=Survey)
+        return Survey(why_locust_stopped(done.stderr.decode(errors="replace")))
+
+
+def why_locust_stopped(output: str) -> str:
+    """The end of what it printed: of a traceback, the last place and the exception."""
+    _, is_traceback, after = output.strip().rpartition('\n  File "')
+    if not is_traceback:
+        lines = [line for line in after.splitlines() if "/INFO/" not in line]
+        return " ".join(lines[-2:]) or "Locust ended without starting a test"
+    place, *rest = after.splitlines()
+    exception = next((line for line in rest if not line.startswith(" ")), "")
+    path, _, line = place.partition('", line ')
+    return f"{path}:{line.partition(',')[0]}: {exception}"
