@@ -10,7 +10,7 @@ WORKDIR /opt/source
 # The dependencies come first, so that a change to the scheduler does not install them again.
 COPY pyproject.toml ./
 RUN ["python3", "-c", "import subprocess, sys, tomllib; needs = tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies']; subprocess.run([sys.executable, '-m', 'pip', 'install', '--quiet', '--target', '/opt/testbed', *needs], check=True)"]
-RUN ["python3", "-c", "import os; os.mkdir('/state'); os.chown('/state', 65534, 65534); os.chmod('/tmp', 0o1777)"]
+RUN ["python3", "-c", "import os; os.mkdir('/state'); os.chown('/state', 65534, 65534); os.makedirs('/tmp', exist_ok=True); os.chmod('/tmp', 0o1777)"]
 
 COPY . ./
 RUN ["python3", "-m", "pip", "install", "--quiet", "--no-deps", "--target", "/opt/testbed", "."]

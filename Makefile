@@ -16,7 +16,8 @@ demo: .venv/installed
 	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
 test: .venv/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not alone' --numprocesses 3 --dist loadfile
+	$(BIN)/pytest -m alone
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

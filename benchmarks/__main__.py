@@ -4,7 +4,18 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from benchmarks import cold, fidelity, idle, sim_speed, startup, steady, stem_cells, verdicts, warm
+from benchmarks import (
+    cold,
+    fidelity,
+    idle,
+    redeploy,
+    sim_speed,
+    startup,
+    steady,
+    stem_cells,
+    verdicts,
+    warm,
+)
 from benchmarks.finding import Finding
 from testbed.errors import BadInputError, UserFacingError, unknown
 from testbed.invoker.engines import EngineSetup
@@ -23,6 +34,7 @@ LIVE = {
     "startup": startup.measure,
     "cold": cold.measure,
     "stem-cells": stem_cells.measure,
+    "redeploy": redeploy.measure,
     "warm": warm.measure,
     "idle": idle.measure,
     "steady": steady.measure,

@@ -15,7 +15,7 @@ from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec
 from testbed.errors import BadInputError
 from testbed.quantities import Duration, Size
 from testbed.recipe import Recipe, requirements_among
-from testbed.runtimes import PYTHON, runtimes_by_entry
+from testbed.runtimes import PYTHON, runtimes, runtimes_by_entry
 from testbed.variables import check_variables
 
 ENTRY = "main.py"
@@ -68,8 +68,8 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
             if "\0" in path or {"", ".", ".."} & set(path.split("/")):
                 raise BadInputError(f"{self.name}: {path!r} is not a path inside the function")
         if not self.files.keys() & runtimes_by_entry():
-            entries = ", ".join(runtimes_by_entry())
-            raise BadInputError(f"{self.name} has no entry; a folder needs one of {entries}")
+            entries = " or ".join(runtime.entries[0] for runtime in runtimes().values())
+            raise BadInputError(f"{self.name} has no {entries}, which a folder needs as its entry")
         check_variables(self.env)
         self._check_base()
         if ENTRY in self.files and not (self.image or self.python):  # whose syntax may be newer

@@ -51,8 +51,9 @@ class Rig:
         memory = (slots or self.slots) * 128 * MI
         return self.send(events.InvokerJoined(InvokerSpec(name, memory, engine, self.launch_limit)))
 
-    def deploy(self, name, mebibytes=128, timeout_s=60, network="bridge"):
-        spec = FunctionSpec(name, f"rev{len(self.commands)}", mebibytes * MI, timeout_s, network)
+    def deploy(self, name, mebibytes=128, timeout_s=60, network="bridge", image=""):
+        revision = f"rev{len(self.commands)}"
+        spec = FunctionSpec(name, revision, mebibytes * MI, timeout_s, network, image)
         return self.send(events.FunctionDeployed(spec))
 
     def arrive(self, function="f"):

@@ -67,7 +67,9 @@ def deploy(
     with Client.of_running_testbed() as client:
         with _said_if_slow("Making its image. Later deploys that need the same one will not wait."):
             client.deploy(package)
-        if all(invoker.memory < size for invoker in client.status().invokers):
+        if not (invokers := client.status().ready_invokers.values()):
+            say("warning: no invoker is connected yet, and calls will fail until one is")
+        elif all(invoker.memory < size for invoker in invokers):
             say(f"warning: no invoker has {memory}, so calls will fail; see up --invoker-memory")
     print(f"Deployed {name}; try `testbed invoke {name}`.")
 

@@ -58,6 +58,12 @@ def test_they_count_against_memory_and_give_way_before_any_container():
     assert (rig.phases(), cells(rig)) == ({"c1": "idle", "c2": "idle"}, {})
 
 
+def test_a_function_never_takes_a_stem_cell_of_another_image():
+    rig = stocked()
+    assert rig.deploy("g", image="numpy") == [CreateStemCell("i0", "s2", Mould(image="numpy"))]
+    assert rig.arrive("g") == [Create("i0", "c1", "g")]
+
+
 def test_each_network_in_use_has_its_own():
     rig = stocked()
     assert rig.deploy("g", network="none") == [CreateStemCell("i0", "s2", Mould("none"))]

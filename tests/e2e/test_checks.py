@@ -7,6 +7,8 @@ import pytest
 
 from tests.driver import containers_of, error_of, rows_of
 
+pytestmark = pytest.mark.alone
+
 SHORT = """
 cluster: {invokers: 1, memory: 512Mi}
 functions: [{name: f, memory: 64Mi, init: 50ms, run: 10ms}]

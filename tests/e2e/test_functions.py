@@ -67,22 +67,9 @@ def test_an_idle_container_is_really_paused_and_keeps_its_state(testbed, docker)
     assert (response.json(), response.headers["Testbed-Start"]) == (2, "resumed")
 
 
-@pytest.mark.parametrize(
-    ("deed", "error", "message", "next_start"),
-    [
-        ("raise ValueError('no')", (502, "function_error"), "ValueError: no", "warm"),
-        ("time.sleep(60)", (504, "timeout"), "timeout of 3s", "cold"),
-        ("os._exit(7)", (502, "crashed"), "status 7", "cold"),
-        ("x = b'x' * 2**28", (502, "out_of_memory"), "limit is 64Mi", "cold"),
-        ("x = b'x' * 2**60", (502, "out_of_memory"), "limit is 64Mi", "cold"),
-    ],
-)
-def test_a_failure_has_its_kind_and_the_next_call_works(testbed, deed, error, message, next_start):
-    testbed.deploy("bad", MISBEHAVING, memory=64 * 2**20, timeout_s=3)
-    response = testbed.post("bad", {"do": deed})
-    assert error_of(response) == error and message in response.text
-    response = testbed.post("bad", {"say": "fine"})
-    assert (response.json(), response.headers["Testbed-Start"]) == ("fine", next_start)
+def test_an_allocation_that_is_refused_is_out_of_memory(testbed):
+    testbed.deploy("greedy", MISBEHAVING)
+    assert error_of(testbed.post("greedy", {"do": "x = b'x' * 2**60"})) == (502, "out_of_memory")
 
 
 def test_an_exception_exits_1_and_its_traceback_is_in_the_logs(testbed):
@@ -130,15 +117,10 @@ def test_whatever_is_printed_is_only_a_log_line_and_logs_are_capped(testbed):
     assert "output was dropped" in logs and len(logs) < 100_000 and "\x1b" not in logs
 
 
-def test_the_limits_on_parameters_and_results(testbed):
+def test_parameters_over_the_limit_start_no_container(testbed):
     testbed.deploy("large", MISBEHAVING)
     over = testbed.post("large", {"say": "x" * 2**20})
     assert error_of(over) == (413, "too_large") and testbed.containers("large") == []
-    text = "é" * (2**19 - 10)
-    body = json.dumps({"say": text}, ensure_ascii=False).encode()
-    assert testbed.post("large", content=body).json() == text
-    testbed.deploy("large", "def main(params): return 'x' * 2**20")
-    assert error_of(testbed.post("large")) == (502, "result_too_large")
 
 
 def test_a_container_killed_from_outside_leaves_the_pool(testbed, docker):

@@ -10,6 +10,8 @@ import pytest
 
 from tests.conftest import lacking
 
+pytestmark = pytest.mark.alone
+
 CHECKOUT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 

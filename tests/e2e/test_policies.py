@@ -3,7 +3,11 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.driver import containers_of, error_of, eventually, rows_of
+
+pytestmark = pytest.mark.alone
 
 NOSY = """
 import os

@@ -10,6 +10,8 @@ import pytest
 
 from tests.driver import alive, containers_of, eventually, rows_of
 
+pytestmark = pytest.mark.alone
+
 CONTENDED = """
 cluster: {invokers: 2, memory: 256Mi}
 functions:

@@ -1,8 +1,11 @@
 """What `make demo` falls back on when there is no Docker."""
 
 import psutil
+import pytest
 
 from tests.driver import alive, error_of, eventually
+
+pytestmark = pytest.mark.alone
 
 
 def test_a_comparison_needs_no_docker_and_says_what_it_ran_on(cli):

@@ -18,7 +18,7 @@ class SilentLink:
 
 def test_the_parameters_of_unanswered_requests_are_bounded():
     async def scenario():
-        scheduler = Scheduler(SchedulerSettings("", "", "", 0, 0, "", "cas", 1, Limits(), 1, False))
+        scheduler = Scheduler(SchedulerSettings("", "", 0, 0, 0, "", "cas", 1, Limits(), 1, False))
         hello = Hello("", "i", 1, 2**30, EngineInfo(*"abcd", 1, 1), Conditions(0, 0, 0, 0))
         scheduler.invoker_joined(hello, SilentLink())
         scheduler.deploy(Package("f", {}))
