@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import symtable
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -94,14 +94,14 @@ def check_name(kind: str, name: str) -> None:
         )
 
 
-def read_code(path: Path, env_file: Path | None = None) -> dict[str, bytes]:
-    """The files of a function, given as one file or as a folder, less its file of variables."""
+def read_code(path: Path, left_out: Collection[Path] = ()) -> dict[str, bytes]:
+    """The files of a function, given as one file or as a folder."""
     files: dict[str, bytes] = {}
     size = 0
     entry = next((it for it in runtimes_by_entry() if Path(it).suffix == path.suffix), ENTRY)
     try:
         for name, file in _walk(path) if path.is_dir() else [(entry, path)]:
-            if env_file and file.samefile(env_file):
+            if any(it.exists() and file.samefile(it) for it in left_out):
                 continue
             size += file.stat().st_size
             _check_size(str(path), len(files) + 1, size)

@@ -13,6 +13,7 @@ from testbed.runtimes import PYTHON
 
 REQUIREMENTS = "requirements.txt"
 COMMENT = re.compile(r"(^|\s)#.*")
+EDITABLE = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:-e|--editable)[ \t=]*")
 WORD = re.compile(r"(?:-[rcef]|file:)?([^\s=;\[\]\"']+)")
 
 
@@ -33,9 +34,11 @@ def requirements_among(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """The files that pip may read: other lists, as with `-r`, and wheels or projects by path."""
     if not _words_in(files.get(REQUIREMENTS, b"")):
         return {}
-    found, unread = {REQUIREMENTS}, [REQUIREMENTS]
+    found, unread, lists = {REQUIREMENTS}, [REQUIREMENTS], {}
     while unread:
         listing = unread.pop()
+        # An editable install would point into a folder that is gone once pip has run.
+        lists[listing] = EDITABLE.sub(b"", files[listing])
         folders = {"", posixpath.dirname(listing)}  # `-r` is relative to its file, the rest not
         words = _words_in(files[listing])
         named = {posixpath.normpath(posixpath.join(it, word)) for it in folders for word in words}
@@ -43,7 +46,7 @@ def requirements_among(files: Mapping[str, bytes]) -> dict[str, bytes]:
         new = {path for path in files.keys() - found if f"{path}/".startswith(prefixes)}
         unread += [path for path in new & named if path.endswith((".txt", ".in", ".lock"))]
         found |= new
-    return {path: files[path] for path in sorted(found)}
+    return {path: files[path] for path in sorted(found)} | lists
 
 
 def _words_in(listing: bytes) -> list[str]:

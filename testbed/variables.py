@@ -1,6 +1,7 @@
 """A function's environment variables. Their values may be secrets, so no message quotes one."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -38,10 +39,11 @@ def check_variables(variables: Mapping[str, str]) -> None:
 def masked(text: str, variables: Mapping[str, str]) -> str:
     """With ${NAME} in place of each value. A value of several lines is logged line by line."""
     names = {
-        line.strip(): name
+        spelling: name
         for name, value in variables.items()
         for line in value.splitlines()
         if len(line.strip()) >= MIN_MASKED_CHARS
+        for spelling in (line.strip(), repr(line.strip())[1:-1], json.dumps(line.strip())[1:-1])
     }
     if not names:
         return text

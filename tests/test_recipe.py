@@ -26,6 +26,11 @@ def test_an_image_depends_only_on_the_files_that_pip_may_read(requirements, othe
     assert package.recipe.requirements.keys() == {"requirements.txt", *others}
 
 
+def test_an_editable_requirement_is_installed_as_a_copy():
+    package = Package("f", FILES | {"requirements.txt": b"--extra-index-url x\n-e ./libs/own"})
+    assert package.recipe.requirements["requirements.txt"] == b"--extra-index-url x\n./libs/own"
+
+
 def test_requirements_of_only_comments_share_the_default_image():
     assert Package("f", FILES | {"requirements.txt": b"# none yet\n"}).spec().image == ""
 
@@ -40,7 +45,7 @@ def test_secrets_history_and_environments_are_not_uploaded(tmp_path):
     for name in ("main.py", ".env", "sub/.env", ".git/HEAD", ".venv/x", "any/pyvenv.cfg", "given"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("")
-    assert list(read_code(tmp_path, env_file=tmp_path / "given")) == ["main.py"]
+    assert list(read_code(tmp_path, [tmp_path / "given"])) == ["main.py"]
 
 
 @pytest.mark.parametrize(

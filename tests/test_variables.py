@@ -47,3 +47,4 @@ def test_what_a_process_cannot_be_given_is_refused(variables):
 def test_masking_takes_the_longest_value_and_leaves_the_shortest():
     variables = {"HOST": "db.local", "URL": "redis://db.local/(1)", "DEBUG": "1"}
     assert masked("1: redis://db.local/(1), db.local", variables) == "1: ${URL}, ${HOST}"
+    assert masked(str(["back\\slash"]), {"KEY": "back\\slash"}) == "['${KEY}']"

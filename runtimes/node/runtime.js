@@ -12,7 +12,7 @@ const [HELLO, READY, INIT_FAILED, RESULT, RAISED, TOO_LARGE, NO_MEMORY] = Buffer
 const ENTRIES = ["main.js", "main.mjs", "main.cjs"];
 const HEADER_BYTES = 5;
 const MAX_RESULT_BYTES = 2 ** 20;
-const MAX_MESSAGE_CHARS = 2000;
+const MAX_MESSAGE_CHARS = 200_000; // the invoker cuts it further, once it has masked any secret
 
 // Moves the protocol to private descriptors, so that whatever is printed is only a log line.
 // Node.js has no dup2, but a file that is opened takes the lowest descriptor that is free.
@@ -54,7 +54,7 @@ async function load() {
   const exported = await import(pathToFileURL(entry));
   const main = exported.main ?? exported.default?.main;
   if (typeof main !== "function") {
-    throw new TypeError(`${entry} exports no function main; add \`exports.main = ...\``);
+    throw new TypeError(`${entry} exports no function main; use \`exports.main =\` or \`export function main\``);
   }
   return main;
 }

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FILE, VARIABLE, LOAD, CALL = b"FVLC"
 HELLO, READY, INIT_FAILED, RESULT, RAISED, TOO_LARGE, NO_MEMORY = b"HRIOETM"
 MAX_RESULT_BYTES = 2**20
-MAX_MESSAGE_CHARS = 2000
+MAX_MESSAGE_CHARS = 200_000  # the invoker cuts it further, once it has masked any secret
 
 decode = json.JSONDecoder().decode
 encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode

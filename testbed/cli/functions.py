@@ -61,7 +61,7 @@ def deploy(
     size, timeout_s = int(Size.parse(memory)), float(Duration.parse(timeout))
     pairs = (setting.partition("=") for setting in env or [])
     variables = gather_variables({key: it if has else None for key, has, it in pairs}, env_file)
-    code = read_code(path, env_file)
+    code = read_code(path, [env_file] if env_file else [])
     package = Package(name, code, size, timeout_s, network, variables, image, python)
     package.check()
     with Client.of_running_testbed() as client:

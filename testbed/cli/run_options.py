@@ -43,7 +43,7 @@ Locustfile = Annotated[
 ]
 LocustArgs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[-- LOCUST_ARGS]", help="As in -- --users 10 --run-time 30s."),
+    typer.Argument(metavar="-- LOCUST_ARGS", help="As in -- --users 10 --run-time 30s."),
 ]
 
 

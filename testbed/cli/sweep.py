@@ -67,7 +67,10 @@ def sweep(
         lambda varied: load_workload(name, replace(overrides, varied=varied)), policies or []
     )
     for case in cases:
-        check_runs(case.workload, [case.label], seeds)
+        try:
+            check_runs(case.workload, [case.label], seeds)
+        except BadInputError as error:
+            raise BadInputError(f"--vary {variation.key}={case.value}: {error}") from None
     runner = choose_runner([case.workload for case in cases], seed, sim, costs, engine)
     folder = choose_folder(out, f"{cases[0].workload.name}-sweep")
     with TerminalProgress() as progress:

@@ -5,20 +5,26 @@ from collections.abc import Iterator
 from testbed.experiment.summary import Expectation, Summary
 from testbed.load.exchange import LOCUST_FAILURE, Ended
 from testbed.load.generator import Sent
+from testbed.load.workload import Workload
 
 EXIT_CODE = "locust.exit_code"
+SHOWN_CHARS = 300
 
 
-def add_closed_loop_findings(summary: Summary, sent: Sent) -> None:
+def add_closed_loop_findings(summary: Summary, sent: Sent, workload: Workload) -> None:
     ended = sent.ended or Ended()
     summary.closed_loop = True
     summary.notes[:0] = _notes(ended)
     if LOCUST_FAILURE in summary.failures:
-        summary.failure_examples[LOCUST_FAILURE] = sent.rejections[-1].message
+        summary.failure_examples[LOCUST_FAILURE] = workload.masked(sent.rejections[-1].message)[
+            :SHOWN_CHARS
+        ]
     if ended.exit_code is not None:
         summary.expect.append(Expectation(EXIT_CODE, "== 0", ended.exit_code, not ended.exit_code))
     if ended.stray_error:
-        summary.problems.append(f"the locustfile raised {ended.stray_error}")
+        summary.problems.append(
+            f"the locustfile raised {workload.masked(ended.stray_error)[:SHOWN_CHARS]}"
+        )
     if not summary.requests.scheduled:
         when = " after the warm-up" if sent.schedule else ""
         summary.problems.append(

@@ -81,7 +81,7 @@ def run_on(
         progress.begin(title, generator.size, "requests")
         seen = observe(client, generator, first_record, deaths, progress)
         sent = generator.sent()
-        locust_log = generator.log.read_bytes() if generator.log.exists() else b""
+        locust_log = generator.log.read_text(errors="replace") if generator.log.exists() else ""
 
     rows, unaccounted = join_rows(sent, seen.records, float(workload.file.warmup))
     tally = Tally(reserved_before)
@@ -90,11 +90,11 @@ def run_on(
     sent_for_s = sent.ended.length_s if sent.ended else 0.0
     summary = summarise(run, tally, seen.problems + unaccounted, provenance, sent_for_s)
     if workload.suite:
-        add_closed_loop_findings(summary, sent)
+        add_closed_loop_findings(summary, sent, workload)
     contents = {
         **snapshot(workload, policy.source.code),
         "functions.log": "".join(f"{line}\n" for line in seen.logs).encode(),
-        "logs/locust.log": locust_log,
+        "logs/locust.log": workload.masked(locust_log).encode(),
         files.RECORDS_FILE: files.as_json_lines(seen.records),
         files.ROWS_FILE: files.CSV_HEADER + files.as_csv(rows),
         files.RUN_FILE: files.as_json(summary),  # last: a folder that has it is whole

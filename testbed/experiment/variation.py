@@ -9,8 +9,9 @@ from math import isfinite
 from typing import Self
 
 from testbed.errors import BadInputError
-from testbed.load.schema import WorkloadFile
+from testbed.load.schema import WorkloadFile, is_text
 from testbed.load.workload import Workload
+from testbed.load.yaml_file import split_key
 from testbed.policies.catalog import choose_policy, split_label
 from testbed.quantities import Duration, Size
 
@@ -41,7 +42,7 @@ class Variation:
                 f"--vary {text}: write a key and 2 to {MAX_VALUES} values, "
                 "as in cluster.memory=512Mi,1Gi,2Gi"
             )
-        for magnitude in (float, Size.parse, Duration.parse):
+        for magnitude in () if is_text(split_key(key)) else (float, Size.parse, Duration.parse):
             with suppress(ValueError):
                 if all(isfinite(magnitude(value)) for value in values):
                     return cls(key, sorted(values, key=magnitude), is_ordered=True)

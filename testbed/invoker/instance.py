@@ -17,6 +17,7 @@ from testbed.quantities import Size
 from testbed.variables import masked
 
 RETRY_REMOVAL_S = 1.0
+MAX_MESSAGE_CHARS = 2000
 SURVIVABLE = {
     runtime.RAISED: ErrorKind.FUNCTION_ERROR,
     runtime.TOO_LARGE: ErrorKind.RESULT_TOO_LARGE,
@@ -194,4 +195,4 @@ class Instance:
 
     def _failure(self, kind: ErrorKind, message: str) -> Failure:
         """Callers, who need no token, and run folders get to see it."""
-        return Failure(kind, masked(message, self._package.env))
+        return Failure(kind, masked(message, self._package.env)[:MAX_MESSAGE_CHARS])

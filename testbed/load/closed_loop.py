@@ -24,6 +24,7 @@ from gevent.pool import Group
 from locust.clients import HttpSession
 from locust.contrib.fasthttp import FastHttpSession
 from locust.env import Environment
+from locust.user.task import DefaultTaskSet, TaskSet
 
 from testbed.load import exchange
 from testbed.load.exchange import LOCUST_FAILURE, NO_REPLY, Began, Ended, Rejected, Sample
@@ -31,7 +32,9 @@ from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
 from testbed.package import NAME
 
 INVOKE = re.compile(rf"/v1/functions/({NAME.pattern})/invoke")
-MAX_MESSAGE_CHARS = 300
+MAX_MESSAGE_CHARS = 10_000
+
+Reject = Callable[[object], None]
 
 
 class Recorder:
@@ -43,11 +46,14 @@ class Recorder:
         self._began, self._ended = perf_counter(), Ended()
         self._positions = count()
         self._in_flight = Group()
-        self._latest_reply: WeakKeyDictionary[object, str | None] = WeakKeyDictionary()
+        # For each user's greenlet, how to fail the latest request of the task that it is in.
+        self._reject_latest: WeakKeyDictionary[object, Reject] = WeakKeyDictionary()
 
     def listen(self) -> None:
         for session in (HttpSession, FastHttpSession):
             session.request = self._recorded(session.request)  # type: ignore[method-assign]
+        for tasks in (TaskSet, DefaultTaskSet):
+            tasks.execute_task = self._afresh(tasks.execute_task)  # type: ignore[method-assign]
         events: Any = locust.events
         events.test_start.add_listener(self._test_started)
         events.test_stopping.add_listener(self._test_stopping)
@@ -67,15 +73,23 @@ class Recorder:
             url = f"{path}?{target.query}" if target.query else path
             sending = partial(send, session, method, url, *rest, **options)
             # Locust kills users when it stops, which would lose the slowest requests unrecorded.
-            reply = self._in_flight.spawn(self._send, sending, path).get()
+            reply, reject = self._in_flight.spawn(self._send, sending, path).get()
+            self._reject_latest[gevent.getcurrent()] = reject
             if isinstance(reply, Exception):
                 raise reply
-            self._latest_reply[gevent.getcurrent()] = id_and_outcome_of(reply)[0]
+            reply.testbed_reject = reject
             return reply
 
         return request
 
-    def _send(self, send: Callable[[], Any], path: str) -> Any:
+    def _afresh(self, execute_task: Callable[..., Any]) -> Callable[..., Any]:
+        def execute(*arguments: Any) -> Any:
+            self._reject_latest.pop(gevent.getcurrent(), None)
+            return execute_task(*arguments)
+
+        return execute
+
+    def _send(self, send: Callable[[], Any], path: str) -> tuple[Any, Reject]:
         sent_at, call = perf_counter(), INVOKE.fullmatch(path)
         position = self._begin(sent_at, call[1]) if call else None
         try:
@@ -84,16 +98,27 @@ class Recorder:
         except Exception as error:
             reply, request, outcome = error, None, NO_REPLY
         latency_s = perf_counter() - sent_at
-        if position is None and outcome == "ok":
-            self._ended.other_requests += 1
-            return reply
+
+        def record(outcome: str) -> None:
+            nonlocal position
+            position = self._begin(sent_at, "") if position is None else position
+            sample = Sample(position, None, latency_s, request, outcome)
+            self._samples.write(msgspec.json.encode(sample) + b"\n")
+
+        def reject(cause: object) -> None:
+            if outcome in ("ok", NO_REPLY):
+                self._tell(Rejected(request, _describe(cause)))
+            if position is None:  # it called no function, so it had no row
+                record(LOCUST_FAILURE)
+
         if outcome == NO_REPLY:  # such as the locustfile's own timeout
-            outcome = LOCUST_FAILURE
-            self._tell(Rejected(None, _describe(getattr(reply, "error", None) or reply)))
-        position = self._begin(sent_at, "") if position is None else position
-        sample = Sample(position, None, latency_s, request, outcome)
-        self._samples.write(msgspec.json.encode(sample) + b"\n")
-        return reply
+            record(LOCUST_FAILURE)
+            reject(getattr(reply, "error", None) or reply)
+        elif call or outcome != "ok":
+            record(outcome)
+        else:
+            self._ended.other_requests += 1
+        return reply, reject
 
     def _begin(self, sent_at: float, function: str) -> int:
         self._tell(Began(sent_at - self._began, function))
@@ -111,20 +136,22 @@ class Recorder:
         self._ended.length_s = perf_counter() - self._began
 
     def _request_judged(self, exception: object = None, response: Any = None, **_: Any) -> None:
-        if exception and getattr(response, "status_code", None) == 200:
-            self._tell(Rejected(id_and_outcome_of(response)[0], _describe(exception)))
+        if exception and (reject := getattr(response, "testbed_reject", None)):
+            reject(exception)
 
     def _task_raised(self, exception: Exception, **_: Any) -> None:
         """A task that raises after a reply has found fault with that reply."""
-        if (user := gevent.getcurrent()) not in self._latest_reply:
+        if reject := self._reject_latest.pop(gevent.getcurrent(), None):
+            reject(exception)
+        else:
             self._ended.stray_error = _describe(exception)
-        elif request := self._latest_reply.pop(user):
-            self._tell(Rejected(request, _describe(exception)))
 
     def _quitting(self, environment: Environment, **_: Any) -> None:
         """Locust calls these last to first, so the locustfile's own have had their say."""
         self._in_flight.join(self.orders.patience_s)
-        self._ended.exit_code, environment.process_exit_code = environment.process_exit_code, None
+        if environment.process_exit_code is not None:
+            self._ended.exit_code = int(environment.process_exit_code)
+            environment.process_exit_code = None
         runner = environment.runner
         self._ended.was_short_of_cpu = bool(runner and runner.cpu_warning_emitted)
         self._tell(self._ended)

@@ -33,7 +33,7 @@ from testbed.package import (
     read_code,
 )
 from testbed.policies.catalog import anchored, make_policy
-from testbed.variables import gather_variables
+from testbed.variables import gather_variables, masked
 
 AS_WRITTEN = Overrides()
 IN_RUN_FOLDER = "workload.yaml"
@@ -60,6 +60,12 @@ class Workload:
     def synthetic_functions(self) -> set[str]:
         return {function.name for function in self.file.functions if function.code is None}
 
+    def masked(self, text: str) -> str:
+        """Without the values of its functions' variables."""
+        for package in self.packages.values():
+            text = masked(text, package.env)
+        return text
+
 
 def bundled_workloads() -> dict[str, Path]:
     return {path.stem: path for path in sorted(WORKLOADS.glob("*.yaml"))}
@@ -80,12 +86,15 @@ def read_workload(
     with _blame(source, "cluster"):
         check_cluster(file.cluster)
 
+    # Wherever values of variables are written, that is no part of any function's code.
+    secret = [folder / it.env_file for it in file.functions if it.env_file]
+    secret += [source.path] if any(it.env for it in file.functions) else []
     packages: dict[str, Package] = {}
     for position, function in enumerate(file.functions):
         with _blame(source, "functions", position):
             if function.name in packages:
                 raise BadInputError(f"there are two functions named {function.name!r}")
-            packages[function.name] = _package(function, file.cluster, folder)
+            packages[function.name] = _package(function, file.cluster, folder, secret)
 
     traces: dict[int, Recording] = {}
     payloads: dict[int, list[bytes]] = {}
@@ -164,13 +173,15 @@ def _blame(source: YamlFile, *keys: str | int) -> Iterator[None]:
         raise source.error(keys, error) from None
 
 
-def _package(function: FunctionEntry, cluster: ClusterEntry, folder: Path) -> Package:
+def _package(
+    function: FunctionEntry, cluster: ClusterEntry, folder: Path, secret: Collection[Path] = ()
+) -> Package:
     env_file = folder / function.env_file if function.env_file else None
     variables = gather_variables(function.env or {}, env_file)
     if function.code is None:
         files, network = synthetic_code(function.init or 0, function.run or 0), NO_NETWORK
     else:
-        files, network = read_code(folder / function.code, env_file), DEFAULT_NETWORK
+        files, network = read_code(folder / function.code, secret), DEFAULT_NETWORK
     memory = int(function.memory)
     package = Package(
         function.name,

@@ -28,6 +28,7 @@ class Routes:
         self._access = access
         self._scheduler = scheduler
         self._store = store
+        self._latest_deploys: dict[str, Package] = {}
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         try:
@@ -54,6 +55,7 @@ class Routes:
             case "DELETE", "v1", "functions", name:
                 self._store.delete(self._deployed(name))
                 self._scheduler.delete(name)
+                self._latest_deploys.pop(name, None)
                 return replies.document({})
             case "DELETE", "v1", "functions", name, "containers":
                 self._scheduler.make_cold(self._deployed(name))
@@ -81,7 +83,10 @@ class Routes:
         except NOT_JSON as error:
             raise BadInputError(f"the body is not a function: {error}") from None
         package.check()
+        self._latest_deploys[name] = package
         await self._scheduler.builds.make(package.recipe)
+        if self._latest_deploys.get(name) is not package:
+            raise BadInputError(f"{name} was deployed again, or deleted, while its image was made")
         try:
             self._store.save(package)
         except OSError as error:

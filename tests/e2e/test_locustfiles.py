@@ -80,6 +80,8 @@ def test_the_suites_own_judgement_counts(testbed):
         self.client.post("/v1/functions/slow/invoke", timeout=0.05)
         self.client.post("/v1/functions/absent/invoke")
         self.client.get("/a,b")
+        with self.client.get("/healthz", catch_response=True) as response:
+            response.failure("unhealthy")
         self.wait_time = lambda: 60
         {CALL}.json()["absent"]
 
@@ -96,6 +98,7 @@ def _(environment, **_):
         ("slow", "locust_failure"),
         ("absent", "unknown_function"),
         ("", "unknown_route"),
+        ("", "locust_failure"),
         ("quick", "locust_failure"),
     ]
     assert summary["valid"] and "KeyError" in summary["failure_examples"]["locust_failure"]
@@ -107,6 +110,13 @@ def _(environment, **_):
 def test_a_suite_that_calls_nothing_is_invalid(testbed):
     summary, _ = run(testbed, suite(testbed, "undefined_name"), "-t1s", code=3)
     assert "NameError" in summary["problems"][0] and "called no function" in summary["problems"][1]
+
+
+def test_a_tasks_error_is_not_laid_on_an_earlier_tasks_call(testbed):
+    more = "\nclass Steps(SequentialTaskSet):\n    tasks = [Caller.call, lambda _: 1 / 0]"
+    arguments = suite(testbed, more=f"{more}\nCaller.tasks = [Steps]")
+    summary, _ = run(testbed, arguments, "-t2s", code=3)
+    assert summary["requests"]["failed"] == 0 and "ZeroDivisionError" in summary["problems"][0]
 
 
 def test_an_endless_shape_is_stopped_at_the_run_time_and_expect_and_warm_up_apply(testbed):

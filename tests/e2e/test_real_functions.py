@@ -76,6 +76,15 @@ def test_requirements_are_installed_again_only_when_they_change(
     assert cli.post("f").json() == ["second", 2]
 
 
+def test_a_slow_deploy_does_not_replace_one_that_began_later(cli, project):
+    cli.up("--invokers", 1, "--engine", "process", XDG_CACHE_HOME=str(cli.folder / "cache"))
+    slow = cli.spawn("deploy", "f", project)
+    eventually(lambda: installs(cli))
+    cli.deploy("f", "def main(params): return 'later'")
+    slow.communicate()
+    assert cli.post("f").json() == "later"
+
+
 def test_a_run_stops_at_pips_error_before_it_measures(cli, docker, project, workload_file):
     (project / "base.txt").write_text("--no-index\nno-such-package")
     load = "load: [{function: f, pattern: periodic, every: 1s, duration: 1s}]"
@@ -147,7 +156,7 @@ def test_a_function_reaches_a_redis_on_the_host(network, cli, redis_port):
 
 
 @pytest.mark.alone
-def test_no_value_of_a_variable_reaches_a_run_folder(cli, docker, workload_file):
+def test_no_value_of_a_variable_reaches_a_run_folder(cli, docker):
     (code := cli.folder / "code").mkdir()
     (code / "own.env").write_text("FROM_FILE=value-of-file")
     (code / "main.py").write_text(
@@ -155,9 +164,10 @@ def test_no_value_of_a_variable_reaches_a_run_folder(cli, docker, workload_file)
         "  values = [os.environ[it] for it in ('INLINE', 'FROM_FILE', 'EXPORTED')]\n"
         "  print(*values)\n  raise ValueError(values)"
     )
-    settings = "env: {INLINE: value-of-inline, EXPORTED: }, env_file: code/own.env"
+    settings = "env: {INLINE: value-of-inline, EXPORTED: }, env_file: own.env"
     load = "load: [{function: f, pattern: periodic, every: 1s, duration: 1s}]"
-    path = workload_file(f"functions: [{{name: f, code: code, {settings}}}]\n{load}")
+    functions = f"functions: [{{name: f, code: ., {settings}}}, {{name: g, code: .}}]"
+    (path := code / "w.yaml").write_text(f"{functions}\n{load}")
     result = cli("run", path, "--out", "out", "--json", code=1, EXPORTED="value-of-shell")
     files = [it for it in (cli.folder / "out").rglob("*") if it.is_file()]
     assert not [it for it in files if b"value-of" in it.read_bytes()]
