@@ -4,12 +4,16 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import Failure
-from testbed.core.specs import Limits
+from testbed.core.pod_spec import Key, Taint, Value
+from testbed.core.specs import CORDON, GangTerms, Limits, Needs, Traits
 
 MAX_PARAMS_BYTES = 2**20
+MAX_GANG_SIZE = 256
+MAX_GANG_TIMEOUT_S = 3600
 SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, before and after its requests
 REQUEST_ID_HEADER = "Testbed-Request-Id"
 START_HEADER = "Testbed-Start"
@@ -58,6 +62,30 @@ class InvokerStatus(Struct):
     engine: EngineInfo
     conditions: Conditions
     containers: list[ContainerStatus]
+    traits: Traits = Traits()
+
+
+class InvokerChange(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    labels: dict[Key, Value | None] = {}  # None removes one
+    taint: list[Taint] = []
+    untaint: list[str] = []  # each a key, or key:Effect
+    cordon: bool | None = None
+    drain: bool = False
+
+    def applied_to(self, traits: Traits) -> Traits:
+        added, removed = list(self.taint), set(self.untaint)
+        if self.drain or self.cordon:
+            added.append(CORDON)
+        elif self.cordon is not None:
+            removed.add(CORDON.key)
+        taints = {
+            (it.key, it.effect): it
+            for it in traits.taints
+            if not removed & {it.key, f"{it.key}:{it.effect}"}
+        }
+        taints |= {(it.key, it.effect): it for it in added}
+        labels = {key: it for key, it in {**traits.labels, **self.labels}.items() if it is not None}
+        return replace(traits, labels=labels, taints=list(taints.values()))
 
 
 class FunctionStatus(Struct):
@@ -65,6 +93,7 @@ class FunctionStatus(Struct):
     memory: int
     timeout_s: float
     revision: str
+    needs: Needs = Needs()
 
 
 class SchedulerStatus(Struct):
@@ -78,6 +107,7 @@ class SchedulerStatus(Struct):
     policy_digest: str = ""
     policy_fault: str | None = None
     link_port: int = 0  # where invokers join
+    rules_digest: str = ""
 
 
 class Status(Struct):
@@ -92,6 +122,13 @@ class Status(Struct):
     @property
     def ready_invokers(self) -> dict[str, InvokerStatus]:
         return {invoker.name: invoker for invoker in self.invokers if invoker.state == "ready"}
+
+
+def query_for(gang: GangTerms | None) -> str:
+    if gang is None:
+        return ""
+    timeout = f"{gang.timeout_s:f}s"
+    return f"?gang={gang.name}&size={gang.size}&at_least={gang.at_least}&timeout={timeout}"
 
 
 class LogLine(Struct, gc=False):

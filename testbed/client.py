@@ -12,7 +12,8 @@ import msgspec
 from testbed import api
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ErrorKind, Failure
-from testbed.core.records import Record
+from testbed.core.records import MoveRecord, Record
+from testbed.core.specs import GangTerms, Traits
 from testbed.errors import BadInputError, UnavailableError
 from testbed.home import locate_testbed
 from testbed.package import Package, check_name
@@ -45,6 +46,7 @@ class Client:
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {quote(token, safe=punctuation)}"} if token else {},
             timeout=TIMEOUT_S,
+            limits=httpx.Limits(),  # a gang's members must all be sent before any is answered
             trust_env=False,  # a proxy must not see the token
             verify=url.startswith("https:"),  # loading certificates takes longer than most calls
         )
@@ -89,6 +91,14 @@ class Client:
             lambda invoker: all(it.state is not Phase.REMOVING for it in invoker.containers)
         )
 
+    def change_invoker(self, name: str, change: api.InvokerChange, force: bool = False) -> Traits:
+        check_name("invoker", name)
+        body, query = msgspec.json.encode(change), {"force": force}
+        return self._ask(Traits, "PATCH", f"/v1/invokers/{name}", content=body, params=query)
+
+    def rebalance(self, dry_run: bool) -> list[MoveRecord]:
+        return self._ask(list[MoveRecord], "POST", "/v1/rebalance", params={"dry_run": dry_run})
+
     def logs(
         self, function: str | None = None, start: int = 0, masked: bool = False
     ) -> api.Page[api.LogLine]:
@@ -98,9 +108,12 @@ class Client:
     def records(self, start: int = 0) -> api.Page[Record]:
         return self._ask(api.Page[Record], "GET", "/v1/records", params={"from": start})
 
-    def invoke(self, function: str, params: bytes = b"{}") -> Invoked:
+    def invoke(
+        self, function: str, params: bytes = b"{}", gang: GangTerms | None = None
+    ) -> Invoked:
         """A call that the scheduler accepted comes back, even if it failed."""
-        response = self._send("POST", f"{_path_of(function)}/invoke", content=params, timeout=None)
+        path = f"{_path_of(function)}/invoke{api.query_for(gang)}"
+        response = self._send("POST", path, content=params, timeout=None)
         headers = response.headers
         if api.REQUEST_ID_HEADER not in headers:
             raise self._refusal(response)

@@ -12,6 +12,7 @@ import msgspec
 import uvloop
 
 from testbed.errors import UserFacingError
+from testbed.quantities import decode_quantity
 
 Settings = TypeVar("Settings")
 Serve = Callable[[Settings, asyncio.Event], Coroutine[Any, Any, None]]
@@ -22,7 +23,8 @@ OPEN_FILES = 65_536  # every queued request holds a socket
 def run_as_child(kind: type[Settings], serve: Serve[Settings]) -> None:
     """Settings arrive as one line of JSON on standard input, which keeps the token out of `ps`."""
     try:
-        run_daemon(msgspec.json.decode(sys.stdin.buffer.readline(), type=kind), serve)
+        line = sys.stdin.buffer.readline()
+        run_daemon(msgspec.json.decode(line, type=kind, dec_hook=decode_quantity), serve)
     except UserFacingError as error:
         sys.exit(str(error))
 

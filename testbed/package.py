@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec
+from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec, Needs
 from testbed.errors import BadInputError
 from testbed.quantities import Duration, Size
 from testbed.recipe import Recipe, requirements_among
@@ -42,6 +42,7 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
     env: dict[str, str] = {}
     image: str = ""  # the base of its image
     python: str = ""
+    needs: Needs = Needs()
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -53,7 +54,14 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
     def spec(self) -> FunctionSpec:
         revision = sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
         return FunctionSpec(
-            self.name, revision, self.memory, self.timeout_s, self.network, self.recipe.key
+            self.name,
+            revision,
+            self.memory,
+            self.timeout_s,
+            self.network,
+            self.recipe.key,
+            self.needs,
+            self.image,
         )
 
     def check(self) -> None:

@@ -10,6 +10,7 @@ from testbed.policies.ch_p2c import ch_p2c
 from testbed.policies.fpc import fpc
 from testbed.policies.hiku import hiku
 from testbed.policies.knative import knative
+from testbed.policies.kubernetes import kubernetes
 from testbed.policies.openwhisk import openwhisk
 from testbed.policies.parts.keep import LeastRecentlyUsed
 from testbed.policies.parts.place import first_fit, make_room
@@ -41,6 +42,7 @@ __all__ = [
     "fpc",
     "hiku",
     "knative",
+    "kubernetes",
     "make_room",
     "one_per_request",
     "openwhisk",

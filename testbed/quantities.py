@@ -1,4 +1,4 @@
-"""Sizes and durations, which always carry their unit."""
+"""Sizes and durations, which always carry their unit, and amounts of CPU."""
 
 import re
 from decimal import Decimal
@@ -9,6 +9,7 @@ from testbed.errors import BadInputError
 QUANTITY = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})\s*([A-Za-z]*)\s*")
 BYTES = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 MAX_BYTES = 2**50
+MAX_CORES = 10**6
 SECONDS = {"h": Decimal(3600), "m": Decimal(60), "s": Decimal(1), "ms": Decimal("0.001")}
 
 
@@ -55,9 +56,24 @@ class Duration(float):
         return f"{(seconds / SECONDS[unit]).normalize():f}{unit}"
 
 
+class Cores(int):
+    """Thousandths of a core, written as in Kubernetes: 2, 0.5 or 500m."""
+
+    @classmethod
+    def parse(cls, text: object) -> Self:
+        number, unit = _split(text, "an amount of CPU, such as 2 or 500m")
+        thousandths = Decimal(number) * (1 if unit else 1000)
+        if unit not in ("", "m") or thousandths % 1 or thousandths > MAX_CORES * 1000:
+            raise BadInputError(f"write the CPU {text} in cores or whole thousandths: 2 or 500m")
+        return cls(thousandths)
+
+    def __str__(self) -> str:
+        return f"{int(self)}m" if self % 1000 else str(self // 1000)
+
+
 def decode_quantity(kind: type, value: Any) -> Any:
     """The `dec_hook` that lets msgspec read sizes and durations."""
-    if issubclass(kind, Size | Duration):
+    if issubclass(kind, Size | Duration | Cores):
         return value if isinstance(value, kind) else kind.parse(value)
     raise NotImplementedError
 

@@ -1,22 +1,36 @@
 """Drives the core by hand, checking its invariants after every event."""
 
+import msgspec
+
 from testbed.core import events
 from testbed.core.commands import Answer, Create, Remove, Run, SetTimer
 from testbed.core.invariants import check_invariants
 from testbed.core.machine import Core
-from testbed.core.specs import FunctionSpec, InvokerSpec, Limits
+from testbed.core.specs import FunctionSpec, InvokerSpec, Limits, Needs, Traits
+from testbed.placement.rules import Rules
 from testbed.policies.catalog import make_policy
 
 MI = 2**20
+NO_RULES = Rules()
 
 
 class Rig:
     """Functions f, g and h take 128Mi each, and an invoker has room for `slots` of them."""
 
-    def __init__(self, policy="cas", invokers=1, slots=4, launch_limit=2, seed=1, **limits):
+    def __init__(
+        self,
+        policy="cas",
+        invokers=1,
+        slots=4,
+        launch_limit=2,
+        seed=1,
+        rules=NO_RULES,
+        records=None,
+        **limits,
+    ):
         policy = make_policy(policy) if isinstance(policy, str) else policy
-        self.records, self.commands, self.answers = [], [], {}
-        self.core = Core(policy, Limits(**limits), seed, self.records.append)
+        self.records, self.commands, self.answers = [] if records is None else records, [], {}
+        self.core = Core(policy, Limits(**limits), seed, self.records.append, rules)
         self.cluster = self.core.cluster
         self.now, self.timer_at, self.arrivals = 0.0, float("inf"), 0
         self.slots, self.launch_limit = slots, launch_limit
@@ -29,6 +43,7 @@ class Rig:
         """The commands that the event gives rise to, less the timer's."""
         commands = self.core.handle(event, self.now)
         check_invariants(self.cluster)
+        self.check(commands)
         for command in commands:
             if isinstance(command, SetTimer):
                 self.timer_at = command.at
@@ -39,6 +54,9 @@ class Rig:
         self.commands += commands
         return commands
 
+    def check(self, commands):
+        """For a test to replace."""
+
     def wait(self, seconds):
         until, commands = self.now + seconds, []
         while self.timer_at <= until:
@@ -47,20 +65,28 @@ class Rig:
         self.now = until
         return commands
 
-    def join(self, name, slots=None, engine="engine"):
+    def join(self, name, slots=None, engine="engine", **traits):
         memory = (slots or self.slots) * 128 * MI
-        return self.send(events.InvokerJoined(InvokerSpec(name, memory, engine, self.launch_limit)))
+        traits = msgspec.convert(traits, Traits)
+        spec = InvokerSpec(name, memory, engine, self.launch_limit, traits)
+        return self.send(events.InvokerJoined(spec))
 
-    def deploy(self, name, mebibytes=128, timeout_s=60, network="bridge", image=""):
+    def change(self, name, drain=False, **traits):
+        merged = msgspec.to_builtins(self.cluster.invokers[name].spec.traits) | traits
+        return self.send(events.InvokerChanged(name, msgspec.convert(merged, Traits), drain))
+
+    def deploy(self, name, mebibytes=128, timeout_s=60, network="bridge", image="", **needs):
         revision = f"rev{len(self.commands)}"
-        spec = FunctionSpec(name, revision, mebibytes * MI, timeout_s, network, image)
+        spec = FunctionSpec(
+            name, revision, mebibytes * MI, timeout_s, network, image, msgspec.convert(needs, Needs)
+        )
         return self.send(events.FunctionDeployed(spec))
 
-    def arrive(self, function="f"):
+    def arrive(self, function="f", gang=None):
         """Requests are named r1, r2 and so on, and come a microsecond apart."""
         self.arrivals += 1
         self.wait(1e-6)
-        return self.send(events.RequestArrived(f"r{self.arrivals}", function))
+        return self.send(events.RequestArrived(f"r{self.arrivals}", function, gang))
 
     def start(self, container):
         return self.send(events.ContainerStarted(container, f"engine-{container}"))

@@ -31,13 +31,14 @@ def policies() -> None:
 def workloads() -> None:
     """List the bundled workloads."""
     from testbed.bundled import WORKLOADS
+    from testbed.load.overrides import Overrides
     from testbed.load.schedule import draw_schedule, end_of_load
     from testbed.load.workload import bundled_workloads, read_workload
     from testbed.report.terminal import make_console, make_table
 
     table = make_table("Workload", "Functions", "Requests", "Length", "About")
     for name, path in bundled_workloads().items():
-        workload = read_workload(str(path))
+        workload = read_workload(str(path), Overrides(["policy=cas"]))  # its own may need an extra
         schedule = draw_schedule(workload, seed=1)
         about = path.read_text().partition("\n")[0].removeprefix("# ")
         length = f"{end_of_load(workload, schedule[-1].at_s):.0f}s"

@@ -43,6 +43,12 @@ StemCells = Annotated[
         "[default: the workload's, or 0]",
     ),
 ]
+Cpu = Annotated[str | None, typer.Option(metavar="CORES", help="For placement: 2, or 500m.")]
+Resources = Annotated[
+    list[str] | None, typer.Option("--resource", metavar="NAME=N", help="Such as gpu=1.")
+]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE")]
+MaxContainers = Annotated[int | None, typer.Option(metavar="N", help="[default: no limit]")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 

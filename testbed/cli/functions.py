@@ -11,13 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.common import say
+from testbed.cli.common import Cpu, Labels, MaxContainers, Resources, say
 from testbed.errors import UnavailableError, UserFacingError
 
 if TYPE_CHECKING:
     from testbed.client import Client, Invoked
+    from testbed.core.outcomes import Failure
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The function's name.")]
+Data = Annotated[
+    str, typer.Option(metavar="JSON|@FILE|-", help="A JSON object; - reads standard input.")
+]
 
 FOLLOW_POLL_S = 0.2
 SLOW_S = 1.0
@@ -51,9 +55,19 @@ def deploy(
     image: Annotated[
         str, typer.Option(metavar="NAME", help="A base image that has python3, or node.")
     ] = "",
+    cpu: Cpu = None,
+    resources: Resources = None,
+    max_containers: MaxContainers = None,
+    namespace: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    labels: Labels = None,
+    scheduling: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Of a pod spec: affinity, tolerations, priority..."),
+    ] = None,
 ) -> None:
     """Deploy a function, replacing any of that name."""
     from testbed.client import Client
+    from testbed.core.specs import Needs
     from testbed.package import Package, read_code
     from testbed.quantities import Duration, Size
     from testbed.variables import gather_variables
@@ -62,7 +76,21 @@ def deploy(
     pairs = (setting.partition("=") for setting in env or [])
     variables = gather_variables({key: it if has else None for key, has, it in pairs}, env_file)
     code = read_code(path, [env_file] if env_file else [])
-    package = Package(name, code, size, timeout_s, network, variables, image, python)
+    needs = Needs()
+    if cpu or resources or max_containers is not None or namespace or labels or scheduling:
+        from testbed.load import flags, schema  # slow to import
+
+        needs = flags.converted(
+            schema.FunctionEntry,
+            name=name,
+            cpu=cpu,
+            resources=flags.pairs_of(resources),
+            max_containers=max_containers,
+            namespace=namespace,
+            labels=flags.pairs_of(labels),
+            scheduling=scheduling and flags.read_scheduling(scheduling),
+        ).needs()
+    package = Package(name, code, size, timeout_s, network, variables, image, python, needs)
     package.check()
     with Client.of_running_testbed() as client:
         with _said_if_slow("Making its image. Later deploys that need the same one will not wait."):
@@ -76,9 +104,7 @@ def deploy(
 
 def invoke(
     name: Name,
-    data: Annotated[
-        str, typer.Option(metavar="JSON|@FILE|-", help="A JSON object; - reads standard input.")
-    ] = "{}",
+    data: Data = "{}",
     cold: Annotated[
         bool,
         typer.Option("--cold", help="Remove its containers, then call it twice: cold, and warm."),
@@ -87,7 +113,7 @@ def invoke(
     """Call a function, and print its result."""
     from testbed.client import Client
 
-    params = _read_params(data)
+    params = read_params(data)
     with Client.of_running_testbed() as client:
         if cold:
             client.make_cold(name)
@@ -137,19 +163,27 @@ def delete(name: Name) -> None:
 
 
 def _call(client: "Client", name: str, params: bytes) -> "Invoked":
-    from testbed.core.outcomes import FUNCTIONS_FAULTS, ErrorKind
-
     call = client.invoke(name, params)
+    say(describe_call(call))
+    if call.failure:
+        raise error_of(call.failure, name)
+    return call
+
+
+def describe_call(call: "Invoked") -> str:
     start = f"{call.start} start" if call.start else "not started"
     reason = f" ({call.cold_reason})" if call.cold_reason else ""
     timings = ", ".join(f"{stage} {ms:.1f} ms" for stage, ms in call.timings_ms.items())
-    say(f"{call.request}: {start}{reason}; {timings}")
-    if failure := call.failure:
-        kind = UserFacingError if failure.kind in FUNCTIONS_FAULTS else UnavailableError
-        has_traceback = failure.kind in (ErrorKind.FUNCTION_ERROR, ErrorKind.INIT_FAILED)
-        advice = f"\n`testbed logs {name}` has any traceback." if has_traceback else ""
-        raise kind(f"{failure.kind}: {failure.message}{advice}")
-    return call
+    return f"{call.request}: {start}{reason}; {timings}"
+
+
+def error_of(failure: "Failure", function: str) -> UserFacingError:
+    from testbed.core.outcomes import FUNCTIONS_FAULTS, ErrorKind
+
+    kind = UserFacingError if failure.kind in FUNCTIONS_FAULTS else UnavailableError
+    has_traceback = failure.kind in (ErrorKind.FUNCTION_ERROR, ErrorKind.INIT_FAILED)
+    advice = f"\n`testbed logs {function}` has any traceback." if has_traceback else ""
+    return kind(f"{failure.kind}: {failure.message}{advice}")
 
 
 @contextmanager
@@ -162,7 +196,7 @@ def _said_if_slow(news: str) -> Iterator[None]:
         timer.cancel()
 
 
-def _read_params(data: str) -> bytes:
+def read_params(data: str) -> bytes:
     from testbed.api import MAX_PARAMS_BYTES
     from testbed.files import read_text
     from testbed.quantities import Size

@@ -66,7 +66,8 @@ def up(
     policy = anchored(policy or defaults.policy, Path.cwd())
     make_policy(policy)
     setup = prepare_engine(engine, cluster)
-    blueprint = Blueprint(cluster, policy, setup, port=port, dies_with_us=foreground)
+    rules = workload.rules if workload else defaults.rules()
+    blueprint = Blueprint(cluster, policy, setup, port=port, dies_with_us=foreground, rules=rules)
 
     testbed = LocalTestbed(Home.default())
     with testbed.locked():
@@ -146,10 +147,13 @@ def _resized(cluster: "ClusterEntry", invokers: int | None, memory: str | None) 
 
 def _is_built_from(status: "Status", blueprint: "Blueprint") -> bool:
     from testbed.experiment.plan import policy_was_edited
+    from testbed.load.schema import InvokerEntry
 
-    wanted = {each.name: each.memory for each in blueprint.cluster.each_invoker()}
+    entries, running = blueprint.cluster.each_invoker(), status.ready_invokers.values()
     return (
-        {name: each.memory for name, each in status.ready_invokers.items()} == wanted
+        {it.name: InvokerEntry.of(it.name, it.memory, it.traits) for it in running}
+        == {it.name: InvokerEntry.of(it.name, it.memory, it.traits()) for it in entries}
+        and status.scheduler.rules_digest == blueprint.rules.digest()
         and (status.policy, status.engine) == (blueprint.policy, blueprint.engine.info.kind)
         and not policy_was_edited(status)
         and status.scheduler.limits == blueprint.cluster.limits()

@@ -5,10 +5,24 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Policy, StemCells, prepare_engine
+from testbed.cli.common import (
+    Cpu,
+    Engine,
+    EngineKind,
+    Labels,
+    MaxContainers,
+    Policy,
+    Resources,
+    StemCells,
+    prepare_engine,
+)
 
 
 def scheduler(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="A workload, for its policy, limits and rules."),
+    ] = None,
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, calls need the token too.")
     ] = "127.0.0.1",
@@ -21,12 +35,18 @@ def scheduler(
 ) -> None:
     """Run a scheduler alone, as Compose does. Its token is TESTBED_TOKEN."""
     from testbed.experiment.services import run_scheduler
-    from testbed.load.schema import ClusterEntry
-    from testbed.policies.catalog import DEFAULT_POLICY, anchored, make_policy
+    from testbed.load.schema import WorkloadFile
+    from testbed.load.workload import read_workload
+    from testbed.policies.catalog import anchored, make_policy
 
-    policy = anchored(policy or DEFAULT_POLICY, Path.cwd())
+    workload = read_workload(file) if file else None
+    defaults = workload.file if workload else WorkloadFile()
+    if stem_cells is not None:
+        defaults.cluster.stem_cells = stem_cells
+    policy = anchored(policy or defaults.policy, Path.cwd())
     make_policy(policy)
-    run_scheduler(bind, port, link_port, policy, ClusterEntry(stem_cells=stem_cells or 0))
+    rules = workload.rules if workload else defaults.rules()
+    run_scheduler(bind, port, link_port, policy, defaults.cluster, rules)
 
 
 def invoker(
@@ -34,6 +54,11 @@ def invoker(
         str | None, typer.Option("--name", metavar="NAME", help="[default: the host's name]")
     ] = None,
     memory: Annotated[str, typer.Option(metavar="SIZE", help="For its containers.")] = "1Gi",
+    cpu: Cpu = None,
+    resources: Resources = None,
+    max_containers: MaxContainers = None,
+    labels: Labels = None,
+    taints: Annotated[list[str] | None, typer.Option("--taint", metavar="KEY=VALUE:EFFECT")] = None,
     engine: Engine = EngineKind.DOCKER,
     heartbeat_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Touched each second, for a health check.")
@@ -45,14 +70,23 @@ def invoker(
     from testbed.client import Client
     from testbed.experiment.services import run_invoker
     from testbed.files import check_writable
+    from testbed.load.flags import converted, pairs_of, taints_of
     from testbed.load.schema import ClusterEntry, InvokerEntry
     from testbed.load.workload import check_cluster
-    from testbed.quantities import Size
 
-    entry = InvokerEntry(name or gethostname(), Size.parse(memory))
+    entry = converted(
+        InvokerEntry,
+        name=name or gethostname(),
+        memory=memory,
+        cpu=cpu,
+        resources=pairs_of(resources),
+        max_containers=max_containers,
+        labels=pairs_of(labels),
+        taints=taints_of(taints),
+    )
     check_cluster(cluster := ClusterEntry([entry]))
     if heartbeat_file:
         check_writable(heartbeat_file)
     with Client.of_running_testbed() as client:
         setup = prepare_engine(engine, cluster)
-        run_invoker(client, entry.name, int(entry.memory), setup, str(heartbeat_file or ""))
+        run_invoker(client, entry, setup, str(heartbeat_file or ""))

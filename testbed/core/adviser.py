@@ -67,6 +67,9 @@ class Adviser:
         return []
 
     def most_urgent(self, launches: Iterator[Container]) -> Container | None:
+        if self._cluster.has_priorities and (waiting := list(launches)):
+            highest = max(launch.function.priority for launch in waiting)
+            launches = (launch for launch in waiting if launch.function.priority == highest)
         if self.policy.urgency is None:
             return next(launches, None)
         return max(launches, key=self._urgency, default=None)

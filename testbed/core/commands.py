@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from testbed.core.records import RequestRecord
+from testbed.core.records import MoveRecord, RequestRecord
 from testbed.core.specs import Mould
 
 
@@ -44,6 +44,12 @@ class Remove(ContainerCommand):
 
 class Answer(Command):
     record: RequestRecord
+
+
+class ReportMoves(Command):
+    """The answer to `RebalanceAsked`."""
+
+    moves: list[MoveRecord]
 
 
 class SetTimer(Command):

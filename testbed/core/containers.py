@@ -6,7 +6,7 @@ from testbed.core.adviser import Adviser
 from testbed.core.commands import Create, Pause, Remove, Resume
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import BUSY, IDLE, PAUSED, Phase, checked_move
-from testbed.core.model import Cluster, Container, Engine, Function, Invoker, StemCell
+from testbed.core.model import Cluster, Container, Engine, Function, Invoker, Queue, StemCell
 from testbed.core.outcomes import ColdReason
 from testbed.core.policy import Launch
 from testbed.core.records import TOOK_STEM_CELL, ContainerRecord, StartRecord
@@ -52,8 +52,12 @@ class Containers:
 
     def start_launches(self, engine: Engine) -> None:
         while engine.backlog and len(engine.launching) < engine.launch_limit:
-            with_room = (each for each in engine.backlog if each.invoker.excess <= 0)
-            if (container := self._adviser.most_urgent(with_room)) is None:
+            may_begin = (
+                each
+                for each in engine.backlog
+                if each.invoker.excess <= 0 and each.invoker.next_launch_at <= self._cluster.now
+            )
+            if (container := self._adviser.most_urgent(may_begin)) is None:
                 return
             self.begin_launch(container)
 
@@ -63,11 +67,29 @@ class Containers:
         invoker.engine.launching[container] = None
         container.launched_at = self._cluster.now
         container.was_stem_cell = stem_cell is not None
+        if stem_cell is None:
+            self.count_creation(invoker)
         self._move(container, Phase.STARTING, TOOK_STEM_CELL if stem_cell else "")
         self._allow(container, self._limits.launch_timeout_s)
         self._effects.commands.append(
             Create(invoker.spec.name, container.id, function, stem_cell.id if stem_cell else None)
         )
+
+    def count_creation(self, invoker: Invoker) -> None:
+        if rate := invoker.spec.traits.launch_rate:
+            invoker.next_launch_at = self._cluster.now + 1 / rate
+            self._effects.alarms.set(invoker, invoker.next_launch_at)
+
+    def adopt(self, queue: Queue, invoker: Invoker, started_at: float) -> Container:
+        """Count a container that runs already, as if it had been launched."""
+        container = self.queue_launch(Launch(queue, invoker, [], "found"))
+        container.engine_id = container.id
+        container.launched_at = container.started_at = started_at
+        self.leave_engine(container)
+        for phase in (Phase.STARTING, Phase.INITIALISING):
+            self._move(container, phase)
+        self.ready(container)
+        return container
 
     def started(self, container: Container, engine_id: str) -> None:
         container.engine_id = engine_id
@@ -84,6 +106,17 @@ class Containers:
         del container.queue.coming[container], container.function.coming[container]
         self.release(container)
 
+    def vacate(self, container: Container) -> bool:
+        """It has no request any more. Does it stay?"""
+        if container.function.retired:
+            self.remove(container, ColdReason.REDEPLOYED)
+        elif container.must_leave:
+            self.remove(container, ColdReason.EVICTED)
+        else:
+            self.release(container)
+            return True
+        return False
+
     def release(self, container: Container) -> None:
         now, effects = self._cluster.now, self._effects
         self._move(container, IDLE)
@@ -91,7 +124,8 @@ class Containers:
         container.function.available[container] = None
         container.invoker.available[container] = None
         container.last_used_at = now
-        container.expires_at = now + self._adviser.keep_for_s(container)
+        kept_s = self._adviser.keep_for_s(container)
+        container.expires_at = now if container.must_leave else now + kept_s
         effects.alarms.set(container, min(container.expires_at, now + self._limits.pause_after_s))
         effects.changed_queues[container.queue] = None
         effects.roomier_invokers[container.invoker] = None

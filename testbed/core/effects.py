@@ -13,7 +13,9 @@ from testbed.core.records import Record
 class Effects:
     record: Callable[[Record], None]
     commands: list[Command] = field(default_factory=list)
-    alarms: Alarms[Container | Request | Queue | StemCell] = field(default_factory=Alarms)
+    alarms: Alarms[Container | Request | Queue | StemCell | Invoker | Callable[[], None]] = field(
+        default_factory=Alarms
+    )
     # Only what these name is looked at again, so the work does not grow with the cluster.
     changed_queues: OrderedSet[Queue] = field(default_factory=dict)
     roomier_invokers: OrderedSet[Invoker] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from testbed.core.outcomes import Failure
-from testbed.core.specs import FunctionSpec, InvokerSpec
+from testbed.core.specs import FunctionSpec, GangTerms, InvokerSpec, Traits
 
 
 class Event(Struct, tag=True, array_like=True):
@@ -22,6 +22,12 @@ class InvokerJoined(Event):
     spec: InvokerSpec
 
 
+class InvokerChanged(Event):
+    invoker: str
+    traits: Traits
+    drain: bool = False  # its containers go, as soon as each is free
+
+
 class InvokerLost(Event):
     invoker: str
 
@@ -29,6 +35,7 @@ class InvokerLost(Event):
 class RequestArrived(Event):
     request: str
     function: str
+    gang: GangTerms | None = None
 
 
 class RequestAbandoned(Event):
@@ -64,6 +71,19 @@ class ContainerFailed(Event):
 
 class ContainerGone(Event):
     container: str
+
+
+class ContainerFound(Event):
+    """An invoker has a container that the core did not launch, as in a snapshot."""
+
+    invoker: str
+    function: str
+    started_at: float
+    request: str | None = None  # which it is running
+
+
+class RebalanceAsked(Event):
+    dry_run: bool
 
 
 class TimerFired(Event):

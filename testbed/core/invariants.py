@@ -4,6 +4,7 @@ from collections import Counter
 
 from testbed.core.lifecycle import AVAILABLE, COMING, LIVE, Phase
 from testbed.core.model import Cluster, Container, Function, Invoker, Queue
+from testbed.core.planner import rank_of
 from testbed.core.specs import STEM_CELL_MEMORY
 
 
@@ -34,7 +35,7 @@ def _check_queue(queue: Queue, cluster: Cluster) -> None:
     assert queue.taken == sum(container.request is not None for container in queue.containers)
     if queue.can_serve:
         line = queue.invoker.line if queue.invoker else {}
-        is_behind = any(it.missing > 0 and it.short_since <= queue.short_since for it in line)
+        is_behind = any(it.missing > 0 and rank_of(it) <= rank_of(queue) for it in line)
         assert is_behind, "a request waits beside an available container, and behind nobody"
     arrivals = [request.arrived_at for request in queue.waiting]
     assert arrivals == sorted(arrivals)
@@ -89,12 +90,15 @@ def _check_engines(cluster: Cluster) -> None:
         creating = [it for it in engine.launching if not getattr(it, "was_stem_cell", False)]
         assert len(creating) <= engine.launch_limit
         has_a_turn_free = len(engine.launching) < engine.launch_limit
-        assert not has_a_turn_free or all(each.invoker.excess > 0 for each in engine.backlog)
-        assert not engine.stem_backlog or engine.backlog or engine.launching
+        unlimited = [it for it in engine.backlog if it.invoker.next_launch_at < cluster.now]
+        assert not has_a_turn_free or all(each.invoker.excess > 0 for each in unlimited)
+        cells = [it for it in engine.stem_backlog if it.invoker.next_launch_at < cluster.now]
+        assert not cells or engine.backlog or engine.launching
 
 
 def _check_requests(cluster: Cluster, queues: set[Queue]) -> None:
     places = Counter(request for queue in queues for request in queue.waiting)
     places.update(each.request for each in cluster.containers.values() if each.request)
+    places.update(it for it in cluster.requests.values() if it.awaits_gang and not it.container)
     assert places == Counter(cluster.requests.values()), "each request is in exactly one place"
     assert cluster.queued == sum(request.start is None for request in places)

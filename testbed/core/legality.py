@@ -22,7 +22,7 @@ def check_route(route: object, function: Function, cluster: Cluster) -> Route:
         and isinstance(route.reason, str)
     ):
         raise _misshapen("route", "Route(invoker, reason)", route)
-    if route.invoker not in cluster.eligible(function):
+    if not _may_use(route.invoker, function, cluster):
         raise IllegalDecisionError(
             f"{function.spec.name} cannot be routed to {route.invoker.spec.name}, "
             "which is not in cluster.eligible(function)"
@@ -62,7 +62,7 @@ def check_plan(plan: object, cluster: Cluster) -> Plan:
     launches: Counter[Queue] = Counter()
     for launch in plan:
         queue, invoker = launch.queue, launch.invoker
-        if invoker not in cluster.eligible(queue.function) or queue.invoker not in (None, invoker):
+        if not _may_use(invoker, queue.function, cluster) or queue.invoker not in (None, invoker):
             raise _refused(launch, "its queue may not use that invoker")
         launches[queue] += 1
         if launches[queue] > queue.missing:
@@ -75,6 +75,13 @@ def check_plan(plan: object, cluster: Cluster) -> Plan:
         if memory_needed[invoker] > invoker.free:
             raise _refused(launch, "there is not enough memory")
     return plan
+
+
+def _may_use(invoker: Invoker, function: Function, cluster: Cluster) -> bool:
+    """What only other containers rule out is no fault: the core steers round it."""
+    return invoker in cluster.suitable(function) or any(
+        container.invoker is invoker for container in function.containers
+    )
 
 
 def _is_launch(launch: object) -> bool:

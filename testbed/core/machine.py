@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from math import inf
-from operator import attrgetter
 from typing import Any
 
 from testbed.core import events
 from testbed.core.adviser import Adviser, Fault
 from testbed.core.commands import Command, SetTimer
+from testbed.core.constraints import Parts, Placement, Rules
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import AVAILABLE, BUSY, COMING, LIVE, Phase
-from testbed.core.model import Cluster, Container, Function, Queue, Request, StemCell
+from testbed.core.model import Cluster, Container, Function, Invoker, Queue, Request, StemCell
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure
 from testbed.core.planner import Planner
 from testbed.core.policy import Binding, Policy
 from testbed.core.records import Record
 from testbed.core.requests import Requests
-from testbed.core.specs import Limits
+from testbed.core.specs import Limits, Needs, Traits
 from testbed.core.stem_cells import StemCells
 
 
@@ -25,7 +25,12 @@ class Core:
     """A report about a container can cross a decision about it, so stale reports are ignored."""
 
     def __init__(
-        self, policy: Policy, limits: Limits, seed: int, record: Callable[[Record], None]
+        self,
+        policy: Policy,
+        limits: Limits,
+        seed: int,
+        record: Callable[[Record], None],
+        rules: Rules,
     ) -> None:
         self.cluster = cluster = Cluster(seed)
         self._adviser = adviser = Adviser(policy, cluster)
@@ -42,6 +47,9 @@ class Core:
         self._planner = Planner(
             cluster, effects, self._containers, self._stem_cells, self._requests, adviser
         )
+        self._rules, cluster.engage = rules, self._engage
+        if rules.apply_from_the_start or policy.profile is not None:
+            self._engage()
         self._timer_at = inf
         self._refusal: Failure | None = None  # once set, every request's answer
         self._handlers: dict[type[events.Event], Callable[[Any], None]] = {
@@ -55,6 +63,9 @@ class Core:
             events.FunctionDeployed: self._function_deployed,
             events.FunctionDeleted: self._function_deleted,
             events.InvokerJoined: self._invoker_joined,
+            events.ContainerFound: self._container_found,
+            events.InvokerChanged: self._invoker_changed,
+            events.RebalanceAsked: lambda event: self._engage().rebalance(event.dry_run),
             events.InvokerLost: self._invoker_lost,
             events.TimerFired: self._timer_fired,
             events.ShutdownBegan: self._shutdown_began,
@@ -78,12 +89,22 @@ class Core:
             commands.append(SetTimer(alarm_at))
         return commands
 
+    def _engage(self) -> Placement:
+        cluster, effects = self.cluster, self._effects
+        if cluster.placement is None:
+            parts = Parts(cluster, effects, self._containers, self._requests, self._adviser)
+            cluster.placement = self._rules.attach(parts)
+            effects.record = _both(cluster.placement.observe, effects.record)
+        return cluster.placement
+
     # Requests
 
     def _request_arrived(self, event: events.RequestArrived) -> None:
         request = self._requests.arrive(event.request, event.function)
         if self._refusal is not None:
             self._requests.answer(request, 0.0, self._refusal)
+        elif event.gang is not None:
+            self._engage().join_gang(request, event.gang)
         else:
             self._requests.admit(request)
 
@@ -93,14 +114,13 @@ class Core:
             return
         assert container.request is not None
         self._requests.answer(container.request, event.run_s, event.failure)
-        if container.function.retired:
-            self._containers.remove(container, ColdReason.REDEPLOYED)
-        else:
-            self._containers.release(container)
+        if self._containers.vacate(container):
             self._give_work(container)
 
     def _request_abandoned(self, event: events.RequestAbandoned) -> None:
         request = self.cluster.requests.get(event.request)
+        if request is not None and request.awaits_gang:
+            self._engage().leave_gang(request)
         if request is not None and request.start is None:
             self._requests.fail(request, ErrorKind.ABANDONED, "the caller hung up while queued")
 
@@ -108,7 +128,9 @@ class Core:
         if container.request is not None:
             self._requests.run(container.request)
         elif container.queue.waiting and self._serves_at_once:
-            self._requests.serve_oldest(container.queue)
+            placement = self.cluster.placement
+            if placement is None or not placement.is_outranked(container.function):
+                self._requests.serve_oldest(container.queue)
 
     # Containers
 
@@ -138,14 +160,16 @@ class Core:
         if container is None or container.phase not in LIVE:
             return
         if container.phase is Phase.STARTING and container.was_stem_cell:
-            self._clear_out([container], [], ColdReason.CRASHED)  # none of its code has run
+            self._requests.clear_out(
+                [container], [], ColdReason.CRASHED
+            )  # none of its code has run
             self._containers.leave_engine(container)
         elif container.phase in COMING:
             self._launch_failed(container, event.failure)
         else:
             if event.mid_call and container.request is not None:
                 self._requests.fail(container.request, event.failure.kind, event.failure.message)
-            self._clear_out([container], [], ColdReason.CRASHED)
+            self._requests.clear_out([container], [], ColdReason.CRASHED)
 
     def _launch_failed(self, container: Container, failure: Failure) -> None:
         """Fail the request that it was for, or every request if no other container has begun."""
@@ -159,7 +183,7 @@ class Core:
         self._containers.leave_engine(container)  # its removal may hang as its launch did
         for other in [other for other in function.coming if other.phase is Phase.QUEUED]:
             if other.request is not None:
-                self._requests.unbind(other.request)
+                self._requests.move(other.request, other.queue)
             self._containers.cancel(other)
         if not function.containers:
             for queue in function.queues.values():
@@ -173,11 +197,24 @@ class Core:
         elif cell := self.cluster.stem_cells.get(event.container):
             self._stem_cells.gone(cell)
 
+    def _container_found(self, event: events.ContainerFound) -> None:
+        invoker = self.cluster.invokers[event.invoker]
+        function = self.cluster.functions[event.function]
+        queue = function.queue_at(invoker if self._adviser.policy.route else None)
+        container = self._containers.adopt(queue, invoker, event.started_at)
+        if event.request is not None:
+            request = self._requests.arrive(event.request, event.function)
+            self._requests.attach(request, container)
+            self._requests.run(request)
+
     # Functions and invokers
 
     def _function_deployed(self, event: events.FunctionDeployed) -> None:
         old = self.cluster.functions.get(event.spec.name)
         new = self.cluster.functions[event.spec.name] = Function(event.spec)
+        self.cluster.has_priorities |= new.priority != 0
+        if self.cluster.placement is not None or event.spec.needs != Needs():
+            self._engage().function_changed(new)
         if old is not None:
             new.last_loss = ColdReason.REDEPLOYED if old.containers else old.last_loss
             self._retire(old)
@@ -191,11 +228,24 @@ class Core:
     def _retire(self, function: Function) -> None:
         """Calls that are running finish on the old code."""
         function.retired = True
+        if self.cluster.placement is not None:
+            self.cluster.placement.function_changed(function)
         not_busy = [each for each in function.containers if each.phase is not Phase.BUSY]
-        self._clear_out(not_busy, list(function.queues.values()), ColdReason.REDEPLOYED)
+        self._requests.clear_out(not_busy, list(function.queues.values()), ColdReason.REDEPLOYED)
 
     def _invoker_joined(self, event: events.InvokerJoined) -> None:
-        invoker = self.cluster.add_invoker(event.spec)
+        self._note_traits(self.cluster.add_invoker(event.spec), event.spec.traits)
+
+    def _invoker_changed(self, event: events.InvokerChanged) -> None:
+        if invoker := self.cluster.invokers.get(event.invoker):
+            self.cluster.change_invoker(invoker, event.traits)
+            self._note_traits(invoker, event.traits)
+            if self.cluster.placement is not None or event.drain:
+                self._engage().invoker_changed(event)
+
+    def _note_traits(self, invoker: Invoker, traits: Traits) -> None:
+        if traits.taints or traits.max_containers is not None:  # which bind every function
+            self._engage()
         self._effects.roomier_invokers[invoker] = self._effects.changed_invokers[invoker] = None
 
     def _invoker_lost(self, event: events.InvokerLost) -> None:
@@ -211,29 +261,14 @@ class Core:
                 self._requests.fail(container.request, ErrorKind.INVOKER_LOST, message)
         stranded: list[Queue] = []
         for function in self.cluster.functions.values():
-            if not self.cluster.eligible(function):
+            lives_on = any(each.invoker is not invoker for each in function.containers)
+            if not lives_on and not self.cluster.suitable(function):
                 stranded += function.queues.values()
             elif invoker in function.queues:
                 stranded.append(function.queues[invoker])
-        self._clear_out(live, stranded, ColdReason.CRASHED)
+        self._requests.clear_out(live, stranded, ColdReason.CRASHED)
         for container in list(invoker.containers):
             self._containers.gone(container, "invoker lost")
-
-    def _clear_out(
-        self, containers: list[Container], queues: list[Queue], reason: ColdReason
-    ) -> None:
-        """Remove containers and close queues, then route their requests afresh."""
-        displaced = [container.request for container in containers if container.request]
-        for queue in queues:
-            displaced += queue.waiting
-            del queue.function.queues[queue.invoker]
-            self._effects.changed_queues[queue] = None
-        for request in displaced:
-            self._requests.displace(request)
-        for container in containers:
-            self._containers.remove(container, reason)
-        for request in sorted(displaced, key=attrgetter("arrived_at")):
-            self._requests.admit(request)
 
     def _shutdown_began(self, _: events.ShutdownBegan) -> None:
         self._stop_serving(Failure(ErrorKind.SHUTTING_DOWN, "the testbed is shutting down"))
@@ -261,6 +296,10 @@ class Core:
                     self._effects.changed_queues[overdue] = None
                 case StemCell():
                     self._stem_cells.failed(overdue)
+                case Invoker():  # its limit on creations allows the next
+                    self._effects.changed_engines[overdue.engine] = None
+                case _:
+                    overdue()
 
     def _container_overdue(self, container: Container) -> None:
         spec = container.function.spec
@@ -288,6 +327,9 @@ class Core:
         else:
             self._planner.blame_neglect(request)
             message = f"no container came free in {self._limits.queue_timeout_s:g}s"
+            placement, function = self.cluster.placement, self.cluster.functions[request.function]
+            if placement is not None and (reasons := placement.why_nowhere(function)):
+                message += f"; {reasons}"
             self._requests.fail(request, ErrorKind.QUEUE_TIMEOUT, message)
 
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from random import Random  # noqa: TID251 - the one generator, seeded below
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from testbed.core.constraints import Placement
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
-from testbed.core.specs import FunctionSpec, InvokerSpec, Mould
+from testbed.core.specs import FunctionSpec, InvokerSpec, Mould, Traits
+
+if TYPE_CHECKING:
+    from testbed.core.policy import Launch, Plan
 
 T = TypeVar("T")
 # A set's order would differ between processes, and so would the decisions.
@@ -29,10 +34,18 @@ class Function:
     coming: OrderedSet[Container] = field(default_factory=dict)
     available: OrderedSet[Container] = field(default_factory=dict)  # least recently used first
     queues: dict[Invoker | None, Queue] = field(default_factory=dict)
-    eligible: OrderedSet[Invoker] | None = None  # cached by `Cluster.eligible`
     last_loss: ColdReason = ColdReason.FIRST_CALL
     failing: bool = False  # its latest launch failed
     retired: bool = False
+
+    @property
+    def priority(self) -> int:
+        return self.spec.needs.scheduling.priority
+
+    def queue_at(self, invoker: Invoker | None) -> Queue:
+        if (queue := self.queues.get(invoker)) is None:
+            queue = self.queues[invoker] = Queue(self, invoker)
+        return queue
 
     def has_container_on(self, invoker: Invoker) -> bool:
         return invoker in self.queues and bool(self.queues[invoker].containers)
@@ -50,6 +63,7 @@ class Queue:
     available: OrderedSet[Container] = field(default_factory=dict)  # least recently used first
     taken: int = 0  # containers that run a request, or are bound to one
     wanted: int = 0  # the policy's last word on how many containers there should be
+    blocked: bool = False  # its constraints allow no launch for now
 
     @property
     def demand(self) -> int:
@@ -58,7 +72,7 @@ class Queue:
     @property
     def missing(self) -> int:
         """How many containers may be launched for it now."""
-        missing = self.wanted - len(self.containers)
+        missing = 0 if self.blocked else self.wanted - len(self.containers)
         if self.function.failing:  # one at a time and only for a request: no storm of launches
             return min(missing, 1 - len(self.function.coming), len(self.waiting))
         return missing
@@ -98,6 +112,7 @@ class Invoker:
     leaving: OrderedSet[Container] = field(default_factory=dict)  # being removed, with no heir
     line: dict[Queue, float] = field(default_factory=dict)  # its queues in need, and since when
     stem_cells: OrderedSet[StemCell] = field(default_factory=dict)  # all that hold memory
+    next_launch_at: float = -inf  # under its limit on creations a second
 
     @property
     def free(self) -> int:
@@ -140,6 +155,8 @@ class Container:
     request: Request | None = None
     engine_id: str | None = None
     was_stem_cell: bool = False
+    is_replacement: bool = False  # for one that is moved, so no policy may cancel it
+    must_leave: bool = False  # once its call has ended
     calls: int = 0
     launched_at: float = inf
     started_at: float = inf
@@ -171,11 +188,15 @@ class Request(Struct, eq=False):  # a Struct is quicker to make, and there is on
     cold_reason: ColdReason | None = None  # why nothing was warm when it arrived
     start: Start | None = None  # None until it runs
     ran_at: float = inf
+    awaits_gang: bool = False  # then it is in no queue, and holds any container without running
 
 
 class Cluster:
     eviction_order: Callable[[Invoker], Iterable[Container]]
     """That of the policy's `keep`. Other parts find it here, so that it can be replaced alone."""
+
+    engage: Callable[[], Placement]
+    """Sets `placement`, if it is not yet."""
 
     def __init__(self, seed: int) -> None:
         self.now = 0.0
@@ -190,19 +211,43 @@ class Cluster:
         self.line: dict[Queue, float] = {}  # the cluster-wide queues in need, and since when
         self.reserved = 0  # for containers and stem cells
         self.queued = 0  # requests that do not run yet
+        self.placement: Placement | None = None
+        self.has_priorities = False
+        self._large_enough: dict[int, OrderedSet[Invoker]] = {}
 
     def eligible(self, function: Function) -> OrderedSet[Invoker]:
-        """The invokers that pass the function's hard constraints. No policy may use another.
+        """The invokers that pass the function's hard constraints now. No policy may use another.
 
         The same object is returned until the answer may have changed.
         """
-        if function.eligible is None:
-            function.eligible = {
-                invoker: None
-                for _, invoker in sorted(self.invokers.items())
-                if invoker.spec.memory >= function.spec.memory
-            }
-        return function.eligible
+        if self.placement is not None:
+            return self.placement.eligible(function)
+        return self._large_enough.get(function.spec.memory) or self.suitable(function)
+
+    def suitable(self, function: Function) -> OrderedSet[Invoker]:
+        """The invokers that would pass them if no container were in the way."""
+        if self.placement is not None:
+            return self.placement.suitable(function)
+        if (memory := function.spec.memory) not in self._large_enough:
+            by_name = sorted(self.invokers.items())
+            self._large_enough[memory] = {it: None for _, it in by_name if it.spec.memory >= memory}
+        return self._large_enough[memory]
+
+    def complete_room(
+        self, function: Function, invoker: Invoker, victims: list[Container]
+    ) -> list[Container] | None:
+        """Victims for its memory, with those for its other needs. None if it may not go there."""
+        if self.placement is None:
+            return victims
+        return self.placement.complete_room(function, invoker, victims)
+
+    def best_launch(self, queue: Queue) -> Launch | None:
+        """On the invoker that its function's profile scores highest."""
+        return self.engage().best_launch(queue)
+
+    def best_launches(self, queues: Sequence[Queue]) -> Plan:
+        """For all that they lack at once: as many as can be, and then the best scores in all."""
+        return self.engage().best_launches(queues)
 
     def reserve(self, invoker: Invoker, for_containers: int = 0, for_stem_cells: int = 0) -> None:
         self.reserved -= invoker.in_use
@@ -220,6 +265,11 @@ class Cluster:
         del self.invokers[invoker.spec.name]
         self._forget_eligibility()
 
+    def change_invoker(self, invoker: Invoker, traits: Traits) -> None:
+        invoker.spec = replace(invoker.spec, traits=traits)
+        self._forget_eligibility()
+
     def _forget_eligibility(self) -> None:
-        for function in self.functions.values():
-            function.eligible = None
+        self._large_enough.clear()
+        if self.placement is not None:
+            self.placement.invokers_changed()

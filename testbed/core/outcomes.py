@@ -41,6 +41,8 @@ class ErrorKind(StrEnum):
     RESULT_TOO_LARGE = "result_too_large"
     INVOKER_LOST = "invoker_lost"
     UNSCHEDULABLE = "unschedulable"
+    PREEMPTED = "preempted"
+    GANG_FAILED = "gang_failed"
     QUEUE_TIMEOUT = "queue_timeout"
     POLICY_FAILED = "policy_failed"
     SHUTTING_DOWN = "shutting_down"

@@ -1,15 +1,17 @@
 """After each event, asks the policy about what changed, and commits its answers."""
 
+from itertools import groupby
 from math import inf
 
 from testbed.core.adviser import Adviser
+from testbed.core.constraints import Placement
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.legality import IllegalDecisionError
 from testbed.core.lifecycle import Phase
 from testbed.core.model import Cluster, Invoker, OrderedSet, Queue, Request
 from testbed.core.outcomes import ColdReason
-from testbed.core.policy import Binding, Plan
+from testbed.core.policy import Plan
 from testbed.core.requests import Requests
 from testbed.core.stem_cells import StemCells
 
@@ -42,8 +44,13 @@ class Planner:
         """Serve and launch until nothing more can be done, then feed the engines."""
         contenders: Contenders = {}
         self._gather(contenders)
-        if contenders:
+        if (placement := self._cluster.placement) is not None:
+            self._intervene(placement, contenders)
+        while contenders:
             self._help(contenders)
+            contenders = {}
+            if placement is not None:
+                self._intervene(placement, contenders)
         invokers, engines = self._effects.changed_invokers, self._effects.changed_engines
         while invokers:
             del invokers[invoker := next(iter(invokers))]
@@ -52,11 +59,16 @@ class Planner:
             self._containers.start_launches(engine := engines.popitem()[0])
             self._stem_cells.start_one_if_idle(engine)
 
+    def _intervene(self, placement: Placement, contenders: Contenders) -> None:
+        while placement.intervene():
+            self._gather(contenders)
+
     def blame_neglect(self, request: Request) -> None:
         """A request that times out with nothing in its way is the policy's fault."""
         queue = request.queue
         assert queue is not None
-        if queue.containers or queue.function.failing or queue in self._effects.changed_queues:
+        has_excuse = queue.containers or queue.blocked or queue.function.failing
+        if has_excuse or queue in self._effects.changed_queues:
             return
         waited_s = self._cluster.now - request.arrived_at
         never_served = f"{request.function} was never served: after {waited_s:.1f}s,"
@@ -103,7 +115,8 @@ class Planner:
     def _help(self, contenders: Contenders) -> None:
         containers = self._cluster.containers
         self._launches, containers_before = 0, len(containers)
-        while self._advance(self._heads_of_lines(contenders)):
+        advance = self._advance_by_priority if self._cluster.has_priorities else self._advance
+        while advance(self._heads_of_lines(contenders)):
             self._gather(contenders)
             cancelled = containers_before + self._launches - len(containers)
             if cancelled > containers_before + MAX_LAUNCHES_UNDONE:
@@ -111,20 +124,26 @@ class Planner:
                 self._adviser.blame(self._policy.scale, error)
 
     def _heads_of_lines(self, contenders: Contenders) -> list[Queue]:
-        """The queues whose turn it is, longest waiting first.
+        """The queues whose turn it is: by priority, and then longest waiting first.
 
         An invoker's queues form one line, first in, first out: otherwise small functions would
         keep taking the memory that a large one waits for. A cluster-wide queue holds up no other.
         """
         heads: dict[Queue, float] = {}
+        by_rank = self._cluster.has_priorities
         for each in contenders:
             if isinstance(each, Queue):
                 if each in self._cluster.line:
                     heads[each] = self._cluster.line[each]
             elif each.line:
-                head = min(each.line, key=each.line.__getitem__)
+                head = min(each.line, key=rank_of if by_rank else each.line.__getitem__)
                 heads[head] = each.line[head]
-        return sorted(heads, key=heads.__getitem__)
+        return sorted(heads, key=rank_of if by_rank else heads.__getitem__)
+
+    def _advance_by_priority(self, line: list[Queue]) -> bool:
+        """A policy is shown one priority at a time, so that it cannot put a lower one first."""
+        tiers = groupby(line, key=lambda queue: rank_of(queue)[0])
+        return any(self._advance(list(tier)) for _, tier in tiers)
 
     def _advance(self, line: list[Queue]) -> bool:
         """Take one step for the queue that has waited longest and can be helped."""
@@ -134,35 +153,40 @@ class Planner:
             if queue.can_serve:
                 break
             batch.append(queue)
-        if batch and (plan := self._adviser.place(batch)):
-            self._commit(plan)
-        elif len(batch) < len(line):
+        if batch and (plan := self._adviser.place(batch)) and self._commit(plan):
+            return True
+        if len(batch) < len(line):
             self._requests.serve_oldest(line[len(batch)])
-        else:
-            return False
-        return True
+            return True
+        return False
 
     def _rescale(self, queue: Queue) -> None:
         # A queue outlives its function's redeploy, or its invoker, while its last call ends.
         in_use = queue.function.queues.get(queue.invoker) is queue
-        queue.wanted = self._adviser.scale(queue) if in_use else 0
+        # A policy that routes has no cluster-wide queue, so it is not asked about one.
+        is_policys = in_use and (queue.invoker is not None or self._policy.route is None)
+        queue.wanted = self._adviser.scale(queue) if is_policys else len(queue.waiting)
         if queue.coming and len(queue.containers) > queue.wanted:
             self._cancel_surplus(queue)
         if self._policy.shrinks:
             self._remove_surplus(queue)
+        if (placement := self._cluster.placement) is not None:
+            queue.blocked = placement.blocks(queue)
         line = (queue.invoker or self._cluster).line
         if (queue.waiting or queue.wanted > len(queue.containers)) and queue.is_in_need:
             line[queue] = queue.short_since
         elif line:
             line.pop(queue, None)
         if self._policy.rescale_at is not None:
-            self._effects.alarms.set(queue, self._adviser.rescale_at(queue) if in_use else inf)
+            self._effects.alarms.set(queue, self._adviser.rescale_at(queue) if is_policys else inf)
 
     def _cancel_surplus(self, queue: Queue) -> None:
         for container in reversed(list(queue.coming)):
             if len(queue.containers) <= queue.wanted:
                 return
-            if container.phase is Phase.QUEUED and container.request is None:
+            if container.phase is Phase.QUEUED and not (
+                container.request or container.is_replacement
+            ):
                 self._containers.cancel(container)
 
     def _remove_surplus(self, queue: Queue) -> None:
@@ -172,9 +196,15 @@ class Planner:
             reason = ColdReason.EVICTED if makes_way else ColdReason.EXPIRED
             self._containers.remove(next(iter(queue.available)), reason)
 
-    def _commit(self, plan: Plan) -> None:
-        self._launches += len(plan)
-        for launch in plan:
-            container = self._containers.queue_launch(launch)
-            if self._policy.bind is not Binding.LATE and launch.queue.waiting:
-                self._requests.bind_oldest(container)
+    def _commit(self, plan: Plan) -> bool:
+        placement = self._cluster.placement
+        commit = self._requests.launch_for if placement is None else placement.commit
+        launched = sum(bool(commit(launch)) for launch in plan)
+        self._launches += launched
+        return launched > 0
+
+
+def rank_of(queue: Queue) -> tuple[float, float]:
+    """Lowest first. A queue that only wants a spare comes after every request."""
+    since = queue.short_since
+    return (-queue.function.priority if since < inf or queue.can_serve else inf), since

@@ -1,7 +1,7 @@
 """What the core asks a policy, and the shapes of its answers. `testbed.policy` publishes these."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -75,6 +75,9 @@ class Policy:
 
     urgency: Callable[[Container, Cluster], float] | None = None
     """Which of the launches that wait for an engine is next? The highest, and then the oldest."""
+
+    profile: Mapping[str, object] | None = None
+    """Keys that it sets in the default profile, if it places by `cluster.best_launch`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.bind, Binding):

@@ -63,4 +63,16 @@ class RequestRecord(Struct, tag="request", omit_defaults=True, gc=False):
     run_s: float = 0.0
 
 
-Record = ContainerRecord | StemCellRecord | StartRecord | RequestRecord
+class MoveRecord(Struct, tag="move", gc=False):
+    """The descheduler chose to move a container."""
+
+    at: float
+    container: str
+    function: str
+    source: str
+    target: str
+    reason: str
+    dry_run: bool
+
+
+Record = MoveRecord | ContainerRecord | StemCellRecord | StartRecord | RequestRecord

@@ -10,6 +10,7 @@ from testbed.core.effects import Effects
 from testbed.core.lifecycle import PAUSED
 from testbed.core.model import Cluster, Container, Function, Queue, Request
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
+from testbed.core.policy import Binding, Launch, Route
 from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
 
@@ -32,6 +33,7 @@ class Requests:
         self._containers = containers
         self._adviser = adviser
         self._limits = limits
+        self._routes = adviser.policy.route is not None
 
     def arrive(self, request_id: str, function: str) -> Request:
         request = Request(request_id, function, self._cluster.now)
@@ -41,33 +43,39 @@ class Requests:
 
     def admit(self, request: Request) -> None:
         """Route a request that is in no place, and run it, queue it or refuse it."""
+        if request.awaits_gang:
+            return
         cluster = self._cluster
         function = cluster.functions.get(request.function)
         if function is None:
             message = f"no function named {request.function!r} is deployed"
             self.fail(request, ErrorKind.UNKNOWN_FUNCTION, message)
             return
-        if not cluster.eligible(function):
+        if not function.containers and not cluster.suitable(function):
             self.fail(request, ErrorKind.UNSCHEDULABLE, _why_unschedulable(function, cluster))
             return
         queue = self._choose_queue(request, function)
         if queue.available and not queue.waiting:
-            self._attach(request, next(reversed(queue.available)))
+            self.attach(request, next(reversed(queue.available)))
             self.run(request)
             return
-        if cluster.queued > self._limits.queue_length:
-            message = f"{self._limits.queue_length:,} requests are waiting already"
-            self.fail(request, ErrorKind.QUEUE_FULL, message)
+        if self.refuse_if_queue_is_full(request):
             return
-        request.cold_reason = _why_nothing_is_warm(function)
+        request.cold_reason = why_nothing_is_warm(function)
         self._enqueue(request, queue)
         self._effects.alarms.set(request, request.arrived_at + self._limits.queue_timeout_s)
+
+    def refuse_if_queue_is_full(self, request: Request) -> bool:
+        if is_full := self._cluster.queued > self._limits.queue_length:
+            message = f"{self._limits.queue_length:,} requests are waiting already"
+            self.fail(request, ErrorKind.QUEUE_FULL, message)
+        return is_full
 
     def bind_oldest(self, container: Container) -> Request:
         """Give a container the request that has waited longest in its queue."""
         request = container.queue.waiting[0]
         self.displace(request)
-        self._attach(request, container)
+        self.attach(request, container)
         return request
 
     def serve_oldest(self, queue: Queue) -> None:
@@ -81,7 +89,47 @@ class Requests:
         self._cluster.queued -= 1
         self._effects.alarms.clear(request)
         self._containers.occupy(container)
+        if request.awaits_gang:
+            self._effects.alarms.clear(container)
+        else:
+            self._effects.commands.append(
+                Run(container.invoker.spec.name, container.id, request.id)
+            )
+
+    def run_with_gang(self, request: Request) -> None:
+        """It has held its container, and its gang is now ready."""
+        container, now = request.container, self._cluster.now
+        assert container is not None
+        request.awaits_gang, request.ran_at = False, now
+        self._effects.alarms.set(container, now + container.function.spec.timeout_s)
         self._effects.commands.append(Run(container.invoker.spec.name, container.id, request.id))
+
+    def launch_for(self, launch: Launch) -> Container:
+        container = self._containers.queue_launch(launch)
+        if self._adviser.policy.bind is not Binding.LATE and launch.queue.waiting:
+            self.bind_oldest(container)
+        return container
+
+    def move(self, request: Request, queue: Queue) -> None:
+        self.displace(request)
+        if not request.awaits_gang:
+            self._enqueue(request, queue)
+
+    def clear_out(
+        self, containers: list[Container], queues: list[Queue], reason: ColdReason
+    ) -> None:
+        """Remove containers and close queues, then route their requests afresh."""
+        displaced = [container.request for container in containers if container.request]
+        for queue in queues:
+            displaced += queue.waiting
+            del queue.function.queues[queue.invoker]
+            self._effects.changed_queues[queue] = None
+        for request in displaced:
+            self.displace(request)
+        for container in containers:
+            self._containers.remove(container, reason)
+        for request in sorted(displaced, key=attrgetter("arrived_at")):
+            self.admit(request)
 
     def displace(self, request: Request) -> None:
         """Take a request out of its place, to be answered or admitted again."""
@@ -101,13 +149,6 @@ class Requests:
         request.queue = request.container = request.start = None
         self._effects.changed_queues[queue] = None
 
-    def unbind(self, request: Request) -> None:
-        """Put a request whose launch is off back in its queue."""
-        queue = request.queue
-        assert queue is not None
-        self.displace(request)
-        self._enqueue(request, queue)
-
     def fail(self, request: Request, kind: ErrorKind, message: str) -> None:
         ran_for_s = self._cluster.now - request.ran_at if request.start else 0.0
         self.answer(request, ran_for_s, Failure(kind, message))
@@ -122,13 +163,16 @@ class Requests:
         self._effects.commands.append(Answer(record))
 
     def _choose_queue(self, request: Request, function: Function) -> Queue:
-        invoker = None
-        if (route := self._adviser.route(function)) is not None:
+        """With nowhere to be routed to for now, a request waits in the cluster-wide queue."""
+        cluster, invoker = self._cluster, None
+        is_plain = cluster.placement is None
+        may_route = is_plain or (
+            self._routes and (function.available or cluster.eligible(function))
+        )
+        if may_route and (route := self._adviser.route(function)) is not None:
+            route = route if is_plain else _within_constraints(route, function, cluster)
             invoker, request.route_reason = route.invoker, route.reason
-        queue = function.queues.get(invoker)
-        if queue is None:
-            queue = function.queues[invoker] = Queue(function, invoker)
-        return queue
+        return function.queues.get(invoker) or function.queue_at(invoker)
 
     def _enqueue(self, request: Request, queue: Queue) -> None:
         request.queue = queue
@@ -140,21 +184,30 @@ class Requests:
             queue.invoker.load += 1
         self._effects.changed_queues[queue] = None
 
-    def _attach(self, request: Request, container: Container) -> None:
+    def attach(self, request: Request, container: Container) -> None:
         request.queue, request.container = container.queue, container
         container.request = request
         container.invoker.load += 1
         container.queue.taken += 1
 
 
+def _within_constraints(route: Route, function: Function, cluster: Cluster) -> Route:
+    queue = function.queues.get(route.invoker)
+    if (queue and queue.available) or route.invoker in cluster.eligible(function):
+        return route
+    return Route(min(cluster.eligible(function), key=attrgetter("load")), "its constraints")
+
+
 def _why_unschedulable(function: Function, cluster: Cluster) -> str:
     if not cluster.invokers:
         return "no invoker is connected"
+    if cluster.placement is not None and (reasons := cluster.placement.why_nowhere(function)):
+        return reasons
     count, mebibytes = len(cluster.invokers), function.spec.memory / 2**20
     return f"0/{count} invokers are available: {count} Insufficient memory for {mebibytes:.0f}Mi"
 
 
-def _why_nothing_is_warm(function: Function) -> ColdReason:
+def why_nothing_is_warm(function: Function) -> ColdReason:
     if function.available:
         return ColdReason.WARM_ELSEWHERE
     return ColdReason.ALL_BUSY if function.containers else function.last_loss

@@ -1,14 +1,75 @@
-"""What the core is told about functions, invokers and its own limits. Memory is in bytes."""
+"""What the core is told about functions, invokers and its own limits.
 
-from typing import NamedTuple
+Memory is in bytes, and CPU in thousandths of a core.
+"""
 
-from msgspec import Struct
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+from testbed.core.pod_spec import Key, Labels, Positive, Scheduling, Taint, Value
 
 # A short timeout should not rule out a slow import.
 MIN_INIT_TIMEOUT_S = 10.0
 DEFAULT_NETWORK = "bridge"
 DEFAULT_IMAGE = ""  # Python with no packages
 STEM_CELL_MEMORY = 32 * 2**20  # a bare runtime takes about a quarter of this
+MEMORY, CPU, CONTAINERS = "memory", "cpu", "containers"
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+Amount = Annotated[int, Meta(ge=0, le=2**50)]
+Resources = dict[Key, Amount]
+LaunchRate = Annotated[float, Meta(ge=1e-3, le=1e6)]  # creations a second
+
+
+class Needs(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What bears on where a function runs, besides its memory."""
+
+    cpu: Amount = 0
+    resources: Resources = {}
+    max_containers: Positive | None = None
+    namespace: Value = "default"
+    labels: Labels = {}
+    scheduling: Scheduling = field(default_factory=Scheduling)
+
+    def __post_init__(self) -> None:
+        _check_resources(self.resources)
+
+    @cached_property
+    def amounts(self) -> dict[str, int]:
+        """What each container takes of its invoker, besides memory."""
+        wanted = {CONTAINERS: 1, CPU: self.cpu, **self.resources}
+        return {resource: amount for resource, amount in wanted.items() if amount}
+
+
+class Traits(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What sets an invoker apart, besides its memory. None is no limit."""
+
+    cpu: Amount | None = None
+    resources: Resources = {}
+    max_containers: Amount | None = None
+    launch_rate: LaunchRate | None = None
+    labels: Labels = {}
+    taints: list[Taint] = []
+    images: dict[str, Amount] = {}  # the sizes of those that it holds
+
+    def __post_init__(self) -> None:
+        _check_resources(self.resources)
+
+
+def _check_resources(resources: Resources) -> None:
+    if own_keys := sorted(resources.keys() & {MEMORY, CPU, CONTAINERS}):
+        raise ValueError(f"{own_keys[0]} is not one of `resources`; it has a key of its own")
+
+
+class GangTerms(Struct, frozen=True, array_like=True):
+    """Of `size` calls that give this name, `at_least` start together, or none does."""
+
+    name: str
+    size: int
+    at_least: int
+    timeout_s: float
 
 
 class Mould(NamedTuple):
@@ -25,6 +86,8 @@ class FunctionSpec(Struct, frozen=True):
     timeout_s: float
     network: str = DEFAULT_NETWORK
     image: str = DEFAULT_IMAGE  # the same for functions whose images are made alike
+    needs: Needs = Needs()
+    base: str = ""  # the image that it asks to be built on
 
     @property
     def mould(self) -> Mould:
@@ -40,6 +103,7 @@ class InvokerSpec(Struct, frozen=True):
     memory: int
     engine: str  # invokers that name the same engine share its launch limit
     launch_limit: int
+    traits: Traits = Traits()
 
 
 class Limits(Struct, frozen=True):

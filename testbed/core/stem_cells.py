@@ -12,7 +12,7 @@ from testbed.core.effects import Effects
 from testbed.core.lifecycle import Phase, checked_move
 from testbed.core.model import Cluster, Container, Engine, Invoker, StemCell
 from testbed.core.records import StartRecord, StemCellRecord
-from testbed.core.specs import STEM_CELL_MEMORY, Limits, Mould
+from testbed.core.specs import CORDON, STEM_CELL_MEMORY, Limits, Mould
 
 
 class StemCells:
@@ -51,7 +51,13 @@ class StemCells:
     def start_one_if_idle(self, engine: Engine) -> None:
         """One at a time, so that a launch for a request seldom finds the engine full."""
         if engine.stem_backlog and not engine.backlog and not engine.launching:
-            cell = next(iter(engine.stem_backlog))
+            now = self._cluster.now
+            cell = next(
+                (it for it in engine.stem_backlog if it.invoker.next_launch_at <= now), None
+            )
+            if cell is None:
+                return
+            self._containers.count_creation(cell.invoker)
             del engine.stem_backlog[cell]
             engine.launching[cell] = None
             self._move(cell, Phase.STARTING)
@@ -96,6 +102,9 @@ class StemCells:
         self._moulds = moulds
         self._effects.changed_invokers.update(dict.fromkeys(self._cluster.invokers.values()))
 
+    def _moulds_for(self, invoker: Invoker) -> list[Mould]:
+        return [] if CORDON in invoker.spec.traits.taints else self._moulds
+
     def _match_launches(self, invoker: Invoker) -> dict[Container, StemCell]:
         ready = [cell for cell in invoker.stem_cells if cell.phase is Phase.STEM_CELL]
         promised = {}
@@ -111,7 +120,7 @@ class StemCells:
         for cell in list(invoker.stem_cells):  # oldest first, so those that are ready stay
             if cell.phase is Phase.REMOVING or cell in kept:
                 continue
-            if cell.mould not in self._moulds:
+            if cell.mould not in self._moulds_for(invoker):
                 self._remove(cell, "no function could use it")
             elif cell.phase is Phase.QUEUED and (invoker, cell.mould) in self._failing:
                 self.gone(cell, "cancelled")
@@ -122,7 +131,7 @@ class StemCells:
         if self._cluster.invokers.get(invoker.spec.name) is not invoker:
             return
         stock = Counter(it.mould for it in invoker.stem_cells if it.phase is not Phase.REMOVING)
-        moulds = [it for it in self._moulds if (invoker, it) not in self._failing]
+        moulds = [it for it in self._moulds_for(invoker) if (invoker, it) not in self._failing]
         while moulds and invoker.excess + STEM_CELL_MEMORY <= 0:
             mould = min(moulds, key=stock.__getitem__)
             if stock[mould] >= self._pool_size:

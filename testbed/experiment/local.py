@@ -4,7 +4,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +19,7 @@ from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
 from testbed.load.schema import ClusterEntry
 from testbed.package import Package
+from testbed.placement.rules import Rules
 from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.store import FunctionStore
 
@@ -39,6 +40,7 @@ class Blueprint:
     dies_with_us: bool = True
     # Deployed from the start, so that the first stem cells suit them.
     functions: Sequence[Package] = ()
+    rules: Rules = field(default_factory=Rules)
 
 
 class LocalTestbed:
@@ -124,12 +126,19 @@ class LocalTestbed:
                 limits=cluster.limits(),
                 launch_limit=cluster.launch_limit,
                 dies_with_parent=blueprint.dies_with_us,
+                rules=blueprint.rules,
             )
             log, sockets = home.logs / f"{SCHEDULER}.log", [http.fileno(), link.fileno()]
             self._children.append(Child("testbed.scheduler", testbed_id, settings, log, sockets))
         for entry in cluster.each_invoker():
             invoker = InvokerSettings(
-                testbed_id, token, link_address, entry.name, int(entry.memory), blueprint.engine
+                testbed_id,
+                token,
+                link_address,
+                entry.name,
+                int(entry.memory),
+                blueprint.engine,
+                entry.traits(),
             )
             log = home.logs / f"{entry.name}.log"
             self._children.append(Child("testbed.invoker", testbed_id, invoker, log))

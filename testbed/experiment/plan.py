@@ -11,9 +11,10 @@ from testbed.errors import BadInputError, UnavailableError
 from testbed.load.schedule import draw_arrivals
 from testbed.load.schema import ClusterEntry, InvokerEntry
 from testbed.load.workload import Workload
+from testbed.placement.rules import Rules
 from testbed.policies.catalog import anchored, choose_policy, make_policy, split_label
 from testbed.policies.sources import is_file
-from testbed.quantities import Duration, Size
+from testbed.quantities import Duration
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ def plan_run_on(status: Status, workload: Workload, policy: str | None, seed: in
         raise BadInputError(f"the testbed that is up runs {status.policy}, not {policy}")
     if policy_was_edited(status):
         raise BadInputError(f"{status.policy} has changed since `testbed up`; take it down and up")
+    if workload.rules != Rules() and workload.rules.digest() != status.scheduler.rules_digest:
+        raise BadInputError(
+            f"{workload.name} has placement rules that the testbed lacks; give the file to `up`"
+        )
     for deployed in status.functions:
         package = workload.packages.get(deployed.name)
         if package and package.spec().revision != deployed.revision:
@@ -78,7 +83,7 @@ def cluster_of(status: Status) -> ClusterEntry:
         raise UnavailableError("the testbed has lost all its invokers; take it down and up again")
     limits = status.scheduler.limits
     return ClusterEntry(
-        invokers=[InvokerEntry(invoker.name, Size(invoker.memory)) for invoker in ready],
+        invokers=[InvokerEntry.of(it.name, it.memory, it.traits) for it in ready],
         launch_limit=status.scheduler.launch_limit,
         queue_length=limits.queue_length,
         queue_timeout=Duration(limits.queue_timeout_s),

@@ -39,7 +39,7 @@ class Child:
             )
         assert self.process.stdin is not None
         with suppress(BrokenPipeError):  # it has died already, which `death` will tell
-            self.process.stdin.write(msgspec.json.encode(settings) + b"\n")
+            self.process.stdin.write(msgspec.json.encode(settings, enc_hook=str) + b"\n")
 
     def death(self) -> str | None:
         """How it ended, if it has."""

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,7 +49,14 @@ class LiveRunner:
     def run_each(self, jobs: Sequence[tuple[Run, Path]], progress: Progress) -> Iterator[Summary]:
         for number, (run, folder) in enumerate(jobs, 1):
             cluster, functions = run.workload.file.cluster, list(run.workload.packages.values())
-            blueprint = Blueprint(cluster, run.policy, self.setup, run.seed, functions=functions)
+            blueprint = Blueprint(
+                cluster,
+                run.policy,
+                self.setup,
+                run.seed,
+                functions=functions,
+                rules=run.workload.rules,
+            )
             title = f"Run {number} of {len(jobs)}"
             with private_testbed(blueprint) as testbed, testbed.client() as client:
                 summary = run_on(client, run, folder, progress, title, testbed.deaths)
@@ -84,7 +91,7 @@ def run_on(
         locust_log = generator.log.read_text(errors="replace") if generator.log.exists() else ""
 
     rows, unaccounted = join_rows(sent, seen.records, float(workload.file.warmup))
-    tally = Tally(reserved_before)
+    tally = Tally(reserved_before, workload.is_about_placement)
     tally.add_rows(rows, answers_to(rows, seen.records))
     tally.add_records(seen.records)
     sent_for_s = sent.ended.length_s if sent.ended else 0.0
@@ -106,7 +113,10 @@ def run_on(
 def _generator_for(run: Run, target: Target, folder: Path) -> Generator:
     if run.workload.suite:
         return SuiteGenerator(run.workload.suite, run.seed, target, folder)
-    return ScheduleGenerator(draw_schedule(run.workload, run.seed), target, folder)
+    schedule = draw_schedule(run.workload, run.seed)
+    for_gangs_s = max((it.gang.timeout_s for it in schedule if it.gang), default=0)
+    target = replace(target, patience_s=target.patience_s + for_gangs_s)
+    return ScheduleGenerator(schedule, run.workload.file.changes or [], target, folder)
 
 
 def _longest_reply_s(status: Status) -> float:

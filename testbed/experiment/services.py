@@ -15,14 +15,15 @@ from testbed.home import Home
 from testbed.invoker import agent
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
-from testbed.load.schema import ClusterEntry
+from testbed.load.schema import ClusterEntry, InvokerEntry
+from testbed.placement.rules import Rules
 from testbed.scheduler.settings import SchedulerSettings
 
 TOKEN = re.compile(r"[!-~]+")  # whatever can stand in a header
 
 
 def run_scheduler(
-    address: str, port: int, link_port: int, policy: str, cluster: ClusterEntry
+    address: str, port: int, link_port: int, policy: str, cluster: ClusterEntry, rules: Rules
 ) -> None:
     from testbed.scheduler.server import serve  # an invoker has no use for aiohttp
 
@@ -51,15 +52,16 @@ def run_scheduler(
             limits=cluster.limits(),
             launch_limit=cluster.launch_limit,
             dies_with_parent=False,
+            rules=rules,
         )
         run_daemon(settings, serve)
 
 
 def run_invoker(
-    client: Client, name: str, memory: int, setup: EngineSetup, heartbeat_file: str
+    client: Client, entry: InvokerEntry, setup: EngineSetup, heartbeat_file: str
 ) -> None:
     """No `down` will sweep up after an invoker that was killed, so the others do."""
-    status = client.status()
+    status, name, memory = client.status(), entry.name, int(entry.memory)
     if name in status.ready_invokers:
         raise BadInputError(f"an invoker named {name} has joined already; give this one a --name")
     engine = engine_class(setup.info.kind)(setup, status.id)
@@ -68,7 +70,9 @@ def run_invoker(
     except EngineError as error:
         raise UnavailableError(f"cannot remove what earlier invokers left: {error}") from None
     link = (urlsplit(client.url).hostname or "", status.scheduler.link_port)
-    settings = InvokerSettings(status.id, client.token, link, name, memory, setup, heartbeat_file)
+    settings = InvokerSettings(
+        status.id, client.token, link, name, memory, setup, entry.traits(), heartbeat_file
+    )
     run_daemon(settings, agent.serve)
     with suppress(UnavailableError, EngineError):  # then the next one to start does it
         engine.sweep(lambda: client.status(timeout_s=2).ready_invokers)

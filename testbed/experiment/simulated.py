@@ -87,7 +87,8 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
         redirect_stdout(printed),
     ):
         simulation = Simulation(workload, policy.make(), run.seed, costs)
-        output = _Output(rows, records, float(workload.file.warmup), costs.client_ms / 1e3)
+        tally = Tally(by_invoker=workload.is_about_placement)
+        output = _Output(tally, rows, records, float(workload.file.warmup), costs.client_ms / 1e3)
         arrivals = draw_arrivals(workload, run.seed)
         while simulation.fault is None and (batch := list(islice(arrivals, BATCH))):
             simulation.send(batch)
@@ -106,8 +107,10 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
 
 
 class _Output:
-    def __init__(self, rows: BinaryIO, records: BinaryIO, warmup_s: float, client_s: float) -> None:
-        self.tally = Tally()
+    def __init__(
+        self, tally: Tally, rows: BinaryIO, records: BinaryIO, warmup_s: float, client_s: float
+    ) -> None:
+        self.tally = tally
         self.rows_written = 0
         self._rows, self._records = rows, records
         self._warmup_s, self._client_s = warmup_s, client_s

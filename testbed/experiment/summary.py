@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from testbed.core.adviser import POLICY_FAILED
@@ -40,6 +40,9 @@ class Summary(Figures, kw_only=True):
     notes: list[str]
     provenance: Provenance
     closed_loop: bool = False
+    # Of a workload with constraints: each function's successful calls on each invoker.
+    served_on: dict[str, dict[str, int]] = field(default_factory=dict)
+    moves: dict[str, int] = field(default_factory=dict)  # the descheduler's, by reason
 
     @property
     def meets_expectations(self) -> bool:
@@ -66,6 +69,9 @@ def summarise(
     load_end_s = max(sent_for_s, end_of_load(workload, tally.last_arrival_s))
     figures = tally.figures(workload.file.warmup, load_end_s)
     problems, named = problems + lag_problems(figures.lag_ms), figures.by_name()
+    served_on: dict[str, dict[str, int]] = {}
+    for (function, invoker), calls in sorted((tally.served or {}).items()):
+        served_on.setdefault(function, {})[invoker] = calls
     return Summary(
         **asdict(figures),
         workload=workload.name,
@@ -81,6 +87,8 @@ def summarise(
         ],
         notes=list(_notes(run, figures, tally, provenance)),
         provenance=provenance,
+        served_on=served_on,
+        moves=dict(tally.moves),
     )
 
 

@@ -8,13 +8,22 @@ from math import inf
 
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
-from testbed.core.records import ContainerRecord, Record, RequestRecord, StartRecord, StemCellRecord
+from testbed.core.records import (
+    ContainerRecord,
+    MoveRecord,
+    Record,
+    RequestRecord,
+    StartRecord,
+    StemCellRecord,
+)
 from testbed.experiment.figures import Figures, Requests, Spread
 from testbed.experiment.rows import OK, Row
 
 
 class Tally:
-    def __init__(self, reserved_before: int = 0) -> None:
+    def __init__(self, reserved_before: int = 0, by_invoker: bool = False) -> None:
+        self.served: Counter[tuple[str, str]] | None = Counter() if by_invoker else None
+        self.moves: Counter[str] = Counter()
         self.last_arrival_s = 0.0
         self.warmup_failures = 0
         self.functions_called: set[str] = set()
@@ -49,6 +58,8 @@ class Tally:
         self._starts.update([row.start for row in rows])
         self._cold_reasons.update([row.cold_reason for row in rows if row.cold_reason])
         succeeded = [row for row in rows if row.outcome == OK]
+        if self.served is not None:
+            self.served.update((row.function, str(row.invoker)) for row in succeeded)
         self._latencies_ms.extend([it.latency_ms for it in succeeded if it.latency_ms is not None])
         self._waits_ms.extend([row.wait_ms for row in succeeded if row.wait_ms is not None])
         self._lags_ms.extend([row.lag_ms for row in rows if row.lag_ms is not None])
@@ -66,6 +77,8 @@ class Tally:
                     self._evicted_at.append(record.at)
             elif type(record) is StartRecord:
                 self._created_at.append(record.at)
+            elif type(record) is MoveRecord and not record.dry_run:
+                self.moves[record.reason] += 1
 
     def figures(self, warmup_end_s: float, load_end_s: float) -> Figures:
         until_last_reply_s = max(load_end_s, self._last_reply_s) - warmup_end_s

@@ -40,8 +40,9 @@ class Agent(Channel[messages.ToInvoker]):
             case messages.Call():
                 self._instances[message.container].call(message)
             case messages.Build(ticket, recipe):
-                build = self._shelf.stock(recipe)
-                build.add_done_callback(lambda _: self.send(messages.Built(ticket, build.result())))
+                self._shelf.stock(recipe).add_done_callback(
+                    lambda it: self.send(messages.Built(ticket, it.result(), self._shelf.sizes))
+                )
             case messages.Install(package):
                 self._packages[package.name] = package
             case messages.Uninstall(function):
@@ -82,7 +83,11 @@ async def serve(settings: InvokerSettings, stop: asyncio.Event) -> None:
     except OSError as error:
         raise UnavailableError(f"cannot reach the scheduler: {error.strerror}") from None
     name, memory = settings.name, settings.memory
-    agent.send(messages.Hello(settings.token, name, os.getpid(), memory, info, read_conditions()))
+    agent.send(
+        messages.Hello(
+            settings.token, name, os.getpid(), memory, info, read_conditions(), settings.traits
+        )
+    )
     logger.info("%s is up, on %s", name, info.endpoint)
     while not stop.is_set():
         if settings.heartbeat_file:

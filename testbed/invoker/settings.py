@@ -1,5 +1,6 @@
 from msgspec import Struct
 
+from testbed.core.specs import Traits
 from testbed.invoker.engines import EngineSetup
 
 
@@ -10,4 +11,5 @@ class InvokerSettings(Struct):
     name: str
     memory: int
     engine: EngineSetup
+    traits: Traits
     heartbeat_file: str = ""  # touched each second, for a health check

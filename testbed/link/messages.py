@@ -5,6 +5,7 @@ from msgspec import Struct
 from testbed.api import Conditions, EngineInfo
 from testbed.core import commands, events
 from testbed.core.outcomes import Failure
+from testbed.core.specs import Traits
 from testbed.package import Package
 from testbed.recipe import Recipe
 
@@ -23,6 +24,7 @@ class Build(Message):
 class Built(Message):
     ticket: int
     problem: str | None
+    sizes: dict[str, int] = {}  # of the images that it now holds, by their recipes' keys
 
 
 class Install(Message):
@@ -48,6 +50,7 @@ class Hello(Message):
     memory: int
     engine: EngineInfo
     conditions: Conditions
+    traits: Traits = Traits()
 
 
 class Heartbeat(Message):

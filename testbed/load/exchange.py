@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from testbed.core.specs import GangTerms
 from testbed.load.synthetic import params_to_sleep
 
 ORDERS_FILE = "orders.msgpack"
@@ -18,6 +19,7 @@ class Arrival(Struct, gc=False):
     function: str
     data: bytes = NO_DATA
     duration_s: float | None = None  # a trace's, for a synthetic function
+    gang: GangTerms | None = None
 
     @property
     def params(self) -> bytes:
@@ -28,7 +30,8 @@ class Orders(Struct):
     token: str
     patience_s: float  # how long a reply may take
     params: list[bytes]  # each only once: a large payload may be sent a million times
-    calls: list[tuple[float, str, int]]  # time, function, and which params
+    calls: list[tuple[float, str, int, str]]  # time, function, which params, and the query
+    changes: list[tuple[float, str, bytes]]  # time, invoker, and how it changes
 
 
 class Sample(Struct, array_like=True, gc=False):

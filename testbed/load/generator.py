@@ -11,9 +11,11 @@ from typing import Any, Self
 
 import msgspec
 
+from testbed.api import query_for
 from testbed.files import write_atomically
 from testbed.load import exchange
 from testbed.load.exchange import Arrival, Began, Ended, Orders, Rejected, Sample, SuiteOrders
+from testbed.load.schema import Change
 from testbed.load.suite import Suite, why_locust_stopped
 
 LOCUSTFILE = Path(__file__).with_name("open_loop.py")
@@ -84,15 +86,22 @@ class Generator(ABC):
 
 
 class ScheduleGenerator(Generator):
-    def __init__(self, schedule: list[Arrival], target: Target, folder: Path) -> None:
+    def __init__(
+        self, schedule: list[Arrival], changes: list[Change], target: Target, folder: Path
+    ) -> None:
         positions: dict[bytes, int] = {}
         calls = [
-            (each.at_s, each.function, positions.setdefault(each.params, len(positions)))
+            (
+                each.at_s,
+                each.function,
+                positions.setdefault(each.params, len(positions)),
+                query_for(each.gang),
+            )
             for each in schedule
         ]
-        super().__init__(
-            Orders(target.token, target.patience_s, list(positions), calls), target, folder
-        )
+        edits = [(float(it.at), it.invoker, msgspec.json.encode(it.untimed())) for it in changes]
+        orders = Orders(target.token, target.patience_s, list(positions), calls, edits)
+        super().__init__(orders, target, folder)
         self.length_s, self.size = schedule[-1].at_s, len(schedule)
         self._schedule = schedule
 

@@ -4,6 +4,7 @@ Locust's own users wait for each reply. They would slow down with the system, an
 """
 
 import gc
+import os
 from pathlib import Path
 from time import perf_counter
 
@@ -20,7 +21,9 @@ BODIES = [params.decode() for params in ORDERS.params]
 
 
 class OpenLoop(FastHttpUser):
-    concurrency = len(ORDERS.calls)  # the default of 10 would be a hidden queue
+    concurrency = len(ORDERS.calls) + len(
+        ORDERS.changes
+    )  # the default of 10 would be a hidden queue
     network_timeout = ORDERS.patience_s
     default_headers = {"Authorization": f"Bearer {ORDERS.token}"}  # noqa: RUF012
 
@@ -32,17 +35,27 @@ class OpenLoop(FastHttpUser):
         try:
             with Path(SAMPLES_FILE).open("wb", buffering=0) as self._samples:
                 began = perf_counter()
-                for position, (at_s, function, params) in enumerate(ORDERS.calls):
+                for at_s, invoker, change in ORDERS.changes:
+                    gevent.spawn_later(at_s, self._change, invoker, change)
+                for position, (at_s, function, params, query) in enumerate(ORDERS.calls):
                     while (early_s := began + at_s - perf_counter()) > 0:
                         gevent.sleep(early_s)
-                    in_flight.spawn(self._send, position, began + at_s, function, BODIES[params])
+                    in_flight.spawn(
+                        self._send, position, began + at_s, function, query, BODIES[params]
+                    )
                 in_flight.join()  # Locust would otherwise kill the slowest requests unrecorded
         finally:  # never return to Locust's loop, which would send the schedule again
             self.environment.runner.quit()
 
-    def _send(self, position: int, due: float, function: str, body: str) -> None:
+    def _change(self, invoker: str, change: bytes) -> None:
+        response = self.client.patch(f"/v1/invokers/{invoker}?force=true", change.decode())
+        if response.status_code != 200:
+            print(f"{invoker} could not be changed: {response.text}", flush=True)
+            os._exit(1)
+
+    def _send(self, position: int, due: float, function: str, query: str, body: str) -> None:
         lag_s = perf_counter() - due
-        response = self.client.post(f"/v1/functions/{function}/invoke", body, name=function)
+        response = self.client.post(f"/v1/functions/{function}/invoke{query}", body, name=function)
         latency_s = perf_counter() - due
         sample = Sample(position, lag_s, latency_s, *id_and_outcome_of(response))
         self._samples.write(msgspec.json.encode(sample) + b"\n")

@@ -58,5 +58,9 @@ def _set(source: YamlFile, setting: str, flag: str) -> None:
 
 def _value_of(steps: list[str], text: str) -> object:
     if is_text(steps):
-        return yaml.load(text, yaml.BaseLoader) if steps[-1] in ("env", "args") else text
+        return (
+            yaml.load(text, yaml.BaseLoader)
+            if text.startswith(("[", "{")) and steps[-2:-1] != ["env"]
+            else text
+        )
     return text if text.startswith(">") else yaml.safe_load(text)

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
+from testbed.api import MAX_GANG_SIZE, MAX_GANG_TIMEOUT_S
+from testbed.core.specs import GangTerms
 from testbed.quantities import Duration
 
 Rate = Annotated[float, Meta(ge=0, le=sys.float_info.max)]  # calls a second, and finite
@@ -29,6 +31,9 @@ class Pattern(LoadEntry, kw_only=True):
 
     def times(self, random: Random) -> Iterator[float]:
         raise NotImplementedError
+
+    def gang_of(self, entry: int, call: int) -> GangTerms | None:
+        return None
 
 
 class Poisson(Pattern, tag="poisson"):
@@ -94,6 +99,29 @@ class Bursts(Repeating, tag="bursts", kw_only=True):
         for repeat in range(self.repeats()):
             for _ in range(self.size):
                 yield repeat * self.every + random.uniform(0, self.spread)
+
+
+class Gangs(Repeating, tag="gangs", kw_only=True):
+    """`size` calls at a fixed interval, of which `at_least` start together or none does."""
+
+    size: Annotated[int, Meta(ge=1, le=MAX_GANG_SIZE)]
+    at_least: Annotated[int, Meta(ge=1)] | None = None
+    timeout: Duration = Duration(60)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.at_least or 0) > self.size or not 0 < self.timeout <= MAX_GANG_TIMEOUT_S:
+            raise ValueError("`at_least` must be within `size`, and `timeout` within 1h")
+
+    def expected_calls(self) -> float:
+        return self.repeats() * self.size
+
+    def times(self, random: Random) -> Iterator[float]:
+        return (repeat * self.every for repeat in range(self.repeats()) for _ in range(self.size))
+
+    def gang_of(self, entry: int, call: int) -> GangTerms:
+        name = f"{self.function[:40]}-{entry}-{call // self.size + 1}"
+        return GangTerms(name, self.size, self.at_least or self.size, float(self.timeout))
 
 
 def _unit_poisson(random: Random, until: float) -> Iterator[float]:

@@ -18,7 +18,7 @@ def draw_arrivals(workload: Workload, seed: int) -> Iterator[Arrival]:
         random = Random(f"{seed}/{position}")
         payloads = cycle(workload.payloads[position])
         if isinstance(entry, Pattern):
-            streams.append(_draw(entry, random, payloads))
+            streams.append(_draw(entry, position, random, payloads))
         else:
             streams.append(_replay(workload.traces[position].replay(random), workload, payloads))
     return iter(merge(*streams, key=attrgetter("at_s")))
@@ -33,9 +33,12 @@ def end_of_load(workload: Workload, last_arrival_s: float) -> float:
     return max([last_arrival_s, *(entry.start + entry.duration for entry in patterns)])
 
 
-def _draw(entry: Pattern, random: Random, payloads: Iterator[bytes]) -> Iterator[Arrival]:
-    for at_s, data in zip(sorted(entry.times(random)), payloads, strict=False):
-        yield Arrival(entry.start + at_s, entry.function, data)
+def _draw(
+    entry: Pattern, position: int, random: Random, payloads: Iterator[bytes]
+) -> Iterator[Arrival]:
+    for call, at_s in enumerate(sorted(entry.times(random))):
+        gang = entry.gang_of(position, call)
+        yield Arrival(entry.start + at_s, entry.function, next(payloads), None, gang)
 
 
 def _replay(

@@ -2,25 +2,66 @@
 
 from collections.abc import Sequence
 from math import inf
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
-from testbed.core.specs import Limits
-from testbed.load.patterns import Bursts, Data, LoadEntry, Periodic, Poisson, Ramp
+from testbed.api import InvokerChange
+from testbed.core.pod_spec import Labels, Positive, Scheduling, Taint, Value
+from testbed.core.specs import Amount, LaunchRate, Limits, Needs, Resources, Traits
+from testbed.load.patterns import Bursts, Data, Gangs, LoadEntry, Periodic, Poisson, Ramp
 from testbed.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT
+from testbed.placement.rules import Descheduling, Namespace, Pressure, Profile, Rules
 from testbed.policies.catalog import DEFAULT_POLICY
-from testbed.quantities import Duration, Size
+from testbed.quantities import Cores, Duration, Size
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**6)]
 DEFAULT_LIMITS = Limits()
 MAX_STEM_CELLS = 64
+TEXT_KEYS = {
+    "labels",
+    "nodeSelector",
+    "node_selector",
+    "reserved",
+    "matchLabels",
+    "value",
+    "values",
+}
 MAX_REQUESTS = 10_000_000
 
 
 class InvokerEntry(Struct, omit_defaults=True):
     name: str
     memory: Size
+    count: Annotated[int, Meta(ge=1, le=10**5)] | None = None  # of such invokers, numbered from 0
+    cpu: Cores | None = None
+    resources: Resources = {}
+    max_containers: Amount | None = None
+    launch_rate: LaunchRate | None = None
+    labels: Labels = {}
+    taints: list[Taint] = []
+    images: dict[str, Size] = {}
+
+    def __post_init__(self) -> None:
+        self.traits()
+
+    @classmethod
+    def of(cls, name: str, memory: int, traits: Traits) -> Self:
+        cpu = None if traits.cpu is None else Cores(traits.cpu)
+        limits = traits.resources, traits.max_containers, traits.launch_rate
+        return cls(name, Size(memory), None, cpu, *limits, traits.labels, traits.taints)
+
+    def traits(self) -> Traits:
+        cpu = None if self.cpu is None else int(self.cpu)
+        limits = self.resources, self.max_containers, self.launch_rate
+        images = {image: int(size) for image, size in self.images.items()}
+        return Traits(cpu, *limits, self.labels, self.taints, images)
+
+    def each(self) -> list[Self]:
+        if self.count is None:
+            return [self]
+        return [replace(self, name=f"{self.name}-{n}", count=None) for n in range(self.count)]
 
 
 class ClusterEntry(Struct):
@@ -34,7 +75,7 @@ class ClusterEntry(Struct):
 
     def each_invoker(self) -> list[InvokerEntry]:
         if isinstance(self.invokers, list):
-            return self.invokers
+            return [invoker for entry in self.invokers for invoker in entry.each()]
         return [InvokerEntry(f"invoker-{number}", self.memory) for number in range(self.invokers)]
 
     @property
@@ -62,6 +103,33 @@ class FunctionEntry(Struct):
     env_file: str | None = None
     python: str | None = None
     image: str | None = None
+    cpu: Cores | None = None
+    resources: Resources | None = None
+    max_containers: Positive | None = None
+    namespace: Value | None = None
+    labels: Labels | None = None
+    scheduling: Scheduling | None = None
+
+    def __post_init__(self) -> None:
+        self.needs()
+
+    def needs(self) -> Needs:
+        return Needs(
+            cpu=int(self.cpu or 0),
+            resources=self.resources or {},
+            max_containers=self.max_containers,
+            namespace=self.namespace or Needs().namespace,
+            labels=self.labels or {},
+            scheduling=self.scheduling or Scheduling(),
+        )
+
+
+class Change(InvokerChange, kw_only=True):
+    at: Duration
+    invoker: str
+
+    def untimed(self) -> InvokerChange:
+        return InvokerChange(**{key: getattr(self, key) for key in InvokerChange.__struct_fields__})
 
 
 class Trace(LoadEntry, tag="trace"):
@@ -88,15 +156,27 @@ class LocustEntry(Struct, omit_defaults=True):
     users: AtLeastOne | None = None
 
 
-class WorkloadFile(Struct):
+class RulesEntry(Struct, kw_only=True):
+    profiles: dict[Value, Profile] | None = None
+    namespaces: dict[Value, Namespace] | None = None
+    descheduler: Descheduling | None = None
+    pressure: Pressure | None = None
+
+    def rules(self) -> Rules:
+        descheduler = self.descheduler or Descheduling()
+        return Rules(self.profiles or {}, self.namespaces or {}, descheduler, self.pressure)
+
+
+class WorkloadFile(RulesEntry):
     format: Literal[1] = 1
     name: str | None = None
     cluster: ClusterEntry = field(default_factory=ClusterEntry)
     policy: str = DEFAULT_POLICY
     warmup: Duration = Duration(0)
     functions: list[FunctionEntry] = []
-    load: list[Poisson | Bursts | Ramp | Periodic | Trace] = []
+    load: list[Poisson | Bursts | Ramp | Periodic | Gangs | Trace] = []
     locust: LocustEntry | None = None
+    changes: list[Change] | None = None
     expect: dict[str, Any] = {}
 
 
@@ -105,4 +185,6 @@ def is_text(keys: Sequence[str | int]) -> bool:
     match keys:
         case ["functions", _, "python" | "env", *_] | ["locust", "args", *_]:
             return True
-    return False
+        case ["load", _, "data", *_]:
+            return False
+    return not TEXT_KEYS.isdisjoint(keys[-2:]) and "resources" not in keys

@@ -38,6 +38,9 @@ def snapshot(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
     if workload.suite:
         document["locust"]["file"], own = workload.suite.save("locust")
         files |= own
+    for profile, source in workload.rules.plugin_sources().items():
+        document["profiles"][profile]["plugins"] = path = f"plugins/of-{profile}.py"
+        files[path] = source
     name, parameters = split_label(workload.file.policy)
     if is_file(name):
         document["policy"], files[POLICY_FILE] = POLICY_FILE + parameters, policy_code

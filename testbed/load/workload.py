@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from testbed.bundled import WORKLOADS
-from testbed.core.specs import DEFAULT_NETWORK
+from testbed.core.specs import DEFAULT_NETWORK, Needs, Traits
 from testbed.errors import BadInputError, unknown
 from testbed.load.expectations import Bound
 from testbed.load.overrides import Overrides
@@ -32,9 +32,12 @@ from testbed.package import (
     check_name,
     read_code,
 )
+from testbed.placement.rules import Rules
 from testbed.policies.catalog import anchored, make_policy
+from testbed.quantities import Size
 from testbed.variables import gather_variables, masked
 
+MAX_INVOKERS = 10**6
 AS_WRITTEN = Overrides()
 IN_RUN_FOLDER = "workload.yaml"
 
@@ -47,6 +50,7 @@ class Workload:
     traces: dict[int, Recording]  # by position in `load`
     payloads: dict[int, list[bytes]]  # likewise
     suite: Suite | None  # the user's own locustfile, in place of `load`
+    rules: Rules
     expect: dict[str, Bound]
 
     @property
@@ -60,6 +64,13 @@ class Workload:
     def synthetic_functions(self) -> set[str]:
         return {function.name for function in self.file.functions if function.code is None}
 
+    @property
+    def is_about_placement(self) -> bool:
+        invokers = self.file.cluster.invokers
+        is_uneven = isinstance(invokers, list) and any(it.traits() != Traits() for it in invokers)
+        has_needs = any(package.needs != Needs() for package in self.packages.values())
+        return is_uneven or has_needs or self.rules != Rules() or bool(self.file.changes)
+
     def masked(self, text: str) -> str:
         """Without the values of its functions' variables."""
         for package in self.packages.values():
@@ -68,7 +79,8 @@ class Workload:
 
 
 def bundled_workloads() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(WORKLOADS.glob("*.yaml"))}
+    paths = [*sorted(WORKLOADS.glob("*.yaml")), *sorted(WORKLOADS.glob("placement/*.yaml"))]
+    return {path.relative_to(WORKLOADS).with_suffix("").as_posix(): path for path in paths}
 
 
 def read_workload(
@@ -85,6 +97,13 @@ def read_workload(
         make_policy(file.policy)
     with _blame(source, "cluster"):
         check_cluster(file.cluster)
+    with _blame(source, "profiles"):
+        rules = file.rules().anchored(folder.absolute())
+    invokers = {invoker.name: invoker.memory for invoker in file.cluster.each_invoker()}
+    largest = max(invokers.values())
+    for position, change in enumerate(file.changes or []):
+        if change.invoker not in invokers:
+            raise source.error(["changes", position], unknown("invoker", change.invoker, invokers))
 
     # Wherever values of variables are written, that is no part of any function's code.
     secret = [folder / it.env_file for it in file.functions if it.env_file]
@@ -94,7 +113,8 @@ def read_workload(
         with _blame(source, "functions", position):
             if function.name in packages:
                 raise BadInputError(f"there are two functions named {function.name!r}")
-            packages[function.name] = _package(function, file.cluster, folder, secret)
+            packages[function.name] = _package(function, largest, folder, secret)
+            rules.check(function.name, function.needs())
 
     traces: dict[int, Recording] = {}
     payloads: dict[int, list[bytes]] = {}
@@ -109,7 +129,7 @@ def read_workload(
                     raise BadInputError(f"this slice of {entry.trace} has no call")
                 for function in trace.functions:
                     if function.name not in packages:  # the workload's own word comes first
-                        packages[function.name] = _package(function, file.cluster, folder)
+                        packages[function.name] = _package(function, largest, folder)
                         file.functions.append(function)
             requests += trace.size
         else:
@@ -123,6 +143,8 @@ def read_workload(
     with _blame(source, "locust"):
         if file.locust and file.load:
             raise BadInputError("a locustfile replaces `load`; keep one of the two")
+        if file.locust and file.changes:
+            raise BadInputError("`changes` are timed by `load`, which a locustfile replaces")
         suite = Suite.of(file.locust, folder) if file.locust else None
 
     expect: dict[str, Bound] = {}
@@ -131,10 +153,15 @@ def read_workload(
             if figures is not None and figure not in figures:
                 raise BadInputError(unknown("figure", figure, figures))
             expect[figure] = Bound.parse(bound)
-    return Workload(file.name or source.path.stem, file, packages, traces, payloads, suite, expect)
+    return Workload(
+        file.name or source.path.stem, file, packages, traces, payloads, suite, rules, expect
+    )
 
 
 def check_cluster(cluster: ClusterEntry) -> None:
+    entries = cluster.invokers if isinstance(cluster.invokers, list) else []
+    if sum(entry.count or 1 for entry in entries) > MAX_INVOKERS:
+        raise BadInputError(f"over the limit of {MAX_INVOKERS:,} invokers")
     names: set[str] = set()
     for invoker in cluster.each_invoker():
         check_name("invoker", invoker.name)
@@ -149,7 +176,8 @@ def _find(reference: str) -> Path:
     path, bundled = Path(reference), bundled_workloads()
     if (path / IN_RUN_FOLDER).is_file():
         return path / IN_RUN_FOLDER
-    if path.is_file() or path.suffix or len(path.parts) > 1:
+    is_a_path = path.suffix or (len(path.parts) > 1 and path.parts[0] != "placement")
+    if path.is_file() or is_a_path:
         return path
     if reference not in bundled:
         here = sorted(file.name for file in Path().glob("*.y*ml"))
@@ -174,7 +202,7 @@ def _blame(source: YamlFile, *keys: str | int) -> Iterator[None]:
 
 
 def _package(
-    function: FunctionEntry, cluster: ClusterEntry, folder: Path, secret: Collection[Path] = ()
+    function: FunctionEntry, largest: Size, folder: Path, secret: Collection[Path] = ()
 ) -> Package:
     env_file = folder / function.env_file if function.env_file else None
     variables = gather_variables(function.env or {}, env_file)
@@ -192,9 +220,10 @@ def _package(
         variables,
         function.image or "",
         function.python or "",
+        function.needs(),
     )
     package.check()
-    if memory > (largest := max(invoker.memory for invoker in cluster.each_invoker())):
+    if memory > largest:
         raise BadInputError(
             f"{function.name} needs {function.memory}, and the largest invoker has {largest}"
         )

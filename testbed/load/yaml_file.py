@@ -1,7 +1,7 @@
 """A YAML file read into typed structs, with errors that name the file, the line and the key."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from testbed.core.pod_spec import Part
 from testbed.errors import BadInputError, unknown
 from testbed.files import read_text
 from testbed.quantities import Size, decode_quantity
@@ -19,6 +20,8 @@ MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 32
 TEXT, NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 EVERY = "*"
+BAD_PATTERN = re.compile(r"Expected `str` matching regex .*")
+NOT_A_LABEL = "keys and values here are letters, digits, '-', '_' and '.', and a key may have '/'"
 
 T = TypeVar("T")
 Keys = Sequence[str | int]
@@ -79,7 +82,7 @@ class YamlFile:
             keys = [
                 int(it) if it.isdigit() else it for it in split_key(where.rpartition("$")[2][:-1])
             ]
-            raise self.error(keys, problem.replace("Object missing", "missing")) from None
+            raise self.error(keys, plain_words(problem)) from None
 
     def error(self, keys: Keys, problem: object) -> BadInputError:
         keys = tuple(keys)
@@ -126,14 +129,19 @@ class YamlFile:
                 if isinstance(option, inspect.ListType):
                     for position, item in enumerate(data):
                         self._refuse_unknown_keys(option.item_type, item, (*keys, position))
-        elif isinstance(data, dict) and structs:
+        elif isinstance(data, dict) and not structs:
+            for option in options:
+                if isinstance(option, inspect.DictType) and option.value_type != inspect.AnyType():
+                    for key, value in data.items():
+                        self._refuse_unknown_keys(option.value_type, value, (*keys, key))
+        elif isinstance(data, dict):
             struct = self._struct_for(structs, data, keys)
             fields = {field.encode_name: field.type for field in struct.fields}
             for key, value in data.items():
                 if key in fields:
                     self._refuse_unknown_keys(fields[key], value, (*keys, key))
                 elif key != struct.tag_field:
-                    raise self.error((*keys, key), unknown("key", key, fields))
+                    raise self.error((*keys, key), _why_not_a_key(key, struct.cls, fields))
 
     def _struct_for(
         self, structs: list[inspect.StructType], data: dict[str, Any], keys: Keys
@@ -148,8 +156,18 @@ class YamlFile:
         return tags[tag]
 
 
+def plain_words(problem: str) -> str:
+    return BAD_PATTERN.sub(NOT_A_LABEL, problem.replace("Object missing", "missing"))
+
+
 def split_key(dotted: str) -> list[str]:
     return re.findall(r"[^.\[\]]+", dotted)
+
+
+def _why_not_a_key(key: object, struct: type, fields: Iterable[str]) -> str:
+    if issubclass(struct, Part):  # it may well be one of Kubernetes' own
+        return f"the field {key!r} is not supported; here, these are: {', '.join(fields)}"
+    return unknown("key", key, fields)
 
 
 def _key_in(parent: object, step: str) -> str | int:

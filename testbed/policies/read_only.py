@@ -16,6 +16,7 @@ STATE = {
 }
 METHODS_THAT_READ = {
     *("eligible", "eviction_order", "has_container_on", "has_stem_cell_for"),
+    *("suitable", "complete_room", "best_launch", "best_launches"),
     *("get", "keys", "values", "items", "index", "count"),
 }
 
@@ -86,4 +87,6 @@ def view_of(value: Any) -> Any:
 
 
 def target_of(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(target_of, value))
     return value._target if type(value) is View else value

@@ -18,10 +18,12 @@ from testbed.files import read_bytes
 from testbed.policies.adaptive import adaptive
 from testbed.policies.cas import cas
 from testbed.policies.ch_p2c import ch_p2c
+from testbed.policies.flow import flow
 from testbed.policies.fpc import fpc
 from testbed.policies.guard import guarded
 from testbed.policies.hiku import hiku
 from testbed.policies.knative import knative
+from testbed.policies.kubernetes import kubernetes
 from testbed.policies.openwhisk import openwhisk
 from testbed.policies.watchdog import watchdog
 from testbed.quantities import Size
@@ -39,9 +41,11 @@ BUILT_IN: dict[str, Factory] = {
     "adaptive": adaptive,
     "cas": cas,
     "ch-p2c": ch_p2c,
+    "flow": flow,
     "fpc": fpc,
     "hiku": hiku,
     "knative": knative,
+    "kubernetes": kubernetes,
     "openwhisk": openwhisk,
 }
 
@@ -101,12 +105,17 @@ def _from_entry_point(entry_point: EntryPoint) -> Source:
     return Source(factory, b"".join(map(Path.read_bytes, files or [Path(inspect.getfile(top))])))
 
 
-def _from_file(path: Path) -> Source:
-    """Runs the file afresh, so that no run sees the state of another."""
+def run_file(path: Path) -> tuple[ModuleType, bytes]:
+    """Runs a user's file afresh, so that no run sees the state of another."""
     code = read_bytes(path, MAX_FILE_SIZE)
     module = sys.modules["_policy_file"] = ModuleType("_policy_file")  # dataclasses look it up
     module.__file__ = str(path)
     _users_code(lambda: exec(compile(code, path, "exec"), vars(module)))
+    return module, code
+
+
+def _from_file(path: Path) -> Source:
+    module, code = run_file(path)
     factory = getattr(module, FACTORY_IN_FILE, None)
     if not callable(factory):
         raise BadInputError(f"{path} needs `def {FACTORY_IN_FILE}():`, which returns a Policy")

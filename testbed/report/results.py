@@ -1,6 +1,7 @@
 """Runs and comparisons as terminal tables."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from rich.console import Console
 
@@ -10,6 +11,8 @@ from testbed.experiment.statistics import Ratio
 from testbed.experiment.summary import Summary
 from testbed.report.numbers import number, percent_change, titles_for
 from testbed.report.terminal import harmless, make_table
+
+MOST_LISTED = 8
 
 
 def show_run(console: Console, run: Summary) -> None:
@@ -60,6 +63,12 @@ def _show_findings(console: Console, run: Summary, prefix: str) -> None:
     def say(text: str, style: str) -> None:
         console.print(harmless(prefix + text), style=style, soft_wrap=True)
 
+    for function, calls in islice(run.served_on.items(), MOST_LISTED):
+        places = [f"{invoker} ({count:,})" for invoker, count in islice(calls.items(), MOST_LISTED)]
+        more = f" and {len(calls) - MOST_LISTED:,} more" if len(calls) > MOST_LISTED else ""
+        say(f"{function} ran on {', '.join(places)}{more}", "")
+    for reason, count in run.moves.items():
+        say(f"{count:,} moved: {reason}", "")
     for kind, count in run.failures.items():
         example = f" ({run.failure_examples[kind]})" if kind in run.failure_examples else ""
         if kind != CUT_SHORT:  # the run's problems tell of those

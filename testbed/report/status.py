@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from testbed.api import ContainerStatus, Status
+from testbed.core.specs import CORDON, Traits
 from testbed.quantities import Duration, Size
 from testbed.report.terminal import harmless, make_table
 
@@ -29,6 +30,13 @@ def show_status(console: Console, status: Status) -> None:
             f"{invoker.conditions.memory_available / 2**30:.1f}Gi",
         )
     console.print(invokers, "")
+    for invoker in status.invokers:
+        if marks := marks_of(invoker.traits):
+            console.print(f"{invoker.name}: {', '.join(marks)}", soft_wrap=True)
+    for host in {it.engine.id: it.conditions for it in status.invokers}.values():
+        disk = f"{host.disk_free / 2**30:.1f}Gi of disk free"
+        console.print(f"Host: {disk}, {host.processes:,} processes", style="dim")
+    console.print()
 
     if not status.functions:
         console.print("No function is deployed; `testbed deploy NAME PATH` adds one.")
@@ -40,6 +48,11 @@ def show_status(console: Console, status: Status) -> None:
         memory, timeout = Size(function.memory), Duration(function.timeout_s)
         functions.add_row(function.name, str(memory), str(timeout), own)
     console.print(functions)
+
+
+def marks_of(traits: Traits) -> list[str]:
+    taints = ("cordoned" if it == CORDON else f"taint {it}" for it in traits.taints)
+    return [*(f"{key}={value}" for key, value in traits.labels.items()), *taints]
 
 
 def _by_phase(containers: Iterable[ContainerStatus]) -> str:

@@ -10,7 +10,7 @@ from testbed.link.frames import ProtocolError
 from testbed.scheduler.access import is_token
 from testbed.scheduler.service import Scheduler
 
-MAX_HELLO_BYTES = 4096
+MAX_HELLO_BYTES = 2**20  # its labels may be many
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +30,12 @@ class InvokerLink(Channel[messages.ToScheduler]):
             case messages.Reply():
                 self._scheduler.replied(message)
             case messages.Heartbeat(conditions):
-                self._scheduler.invokers[self._name].conditions = conditions
+                self._scheduler.heard_from(self._name, conditions)
             case messages.Printed(function, container, lines):
                 for line in lines:
                     self._scheduler.logs.append(LogLine(time.time(), function, container, line))
             case messages.Built():
-                self._scheduler.builds.built(self._name, message)
+                self._scheduler.image_built(self._name, message)
             case messages.Hello():
                 raise ProtocolError(f"{self._name} said hello twice")
             case _:

@@ -24,6 +24,8 @@ STATUS_CODES = {
     ErrorKind.RESULT_TOO_LARGE: 502,
     ErrorKind.INVOKER_LOST: 503,
     ErrorKind.UNSCHEDULABLE: 503,
+    ErrorKind.PREEMPTED: 503,
+    ErrorKind.GANG_FAILED: 503,
     ErrorKind.QUEUE_TIMEOUT: 503,
     ErrorKind.POLICY_FAILED: 503,
     ErrorKind.SHUTTING_DOWN: 503,

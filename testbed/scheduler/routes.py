@@ -1,14 +1,24 @@
 """The HTTP API; docs/reference.md is its reference."""
 
+from collections.abc import Mapping
+
 import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
-from testbed.api import MAX_PARAMS_BYTES, LogLine, Page
+from testbed.api import (
+    MAX_GANG_SIZE,
+    MAX_GANG_TIMEOUT_S,
+    MAX_PARAMS_BYTES,
+    InvokerChange,
+    LogLine,
+    Page,
+)
 from testbed.core.outcomes import ErrorKind, Failure
-from testbed.core.specs import FunctionSpec
+from testbed.core.specs import FunctionSpec, GangTerms, Traits
 from testbed.errors import BadInputError, unknown
-from testbed.package import MAX_CODE_SIZE, Package
+from testbed.package import MAX_CODE_SIZE, Package, check_name
+from testbed.quantities import Duration
 from testbed.scheduler import replies
 from testbed.scheduler.access import Access
 from testbed.scheduler.replies import RefusedError
@@ -60,6 +70,11 @@ class Routes:
             case "DELETE", "v1", "functions", name, "containers":
                 self._scheduler.make_cold(self._deployed(name))
                 return replies.document({})
+            case "PATCH", "v1", "invokers", name:
+                return replies.document(await self._change_invoker(name, request))
+            case "POST", "v1", "rebalance":
+                dry_run = request.query.get("dry_run") == "true"
+                return replies.document(self._scheduler.rebalance(dry_run))
             case "GET", "v1", "status":
                 return replies.document(status_of(self._scheduler, f"http://{request.host}"))
             case "GET", "v1", "logs":
@@ -74,7 +89,8 @@ class Routes:
             decode_object(params)
         except NOT_JSON as error:
             raise BadInputError(f"the parameters must be a JSON object: {error}") from None
-        return replies.outcome(*await self._scheduler.invoke(name, params))
+        gang = _gang_of(request.query) if request.query_string else None
+        return replies.outcome(*await self._scheduler.invoke(name, params, gang))
 
     async def _deploy(self, name: str, request: web.BaseRequest) -> FunctionSpec:
         body = await _body(request, MAX_PACKAGE_BYTES)
@@ -83,6 +99,7 @@ class Routes:
         except NOT_JSON as error:
             raise BadInputError(f"the body is not a function: {error}") from None
         package.check()
+        self._scheduler.settings.rules.check(name, package.needs)
         self._latest_deploys[name] = package
         await self._scheduler.builds.make(package.recipe)
         if self._latest_deploys.get(name) is not package:
@@ -92,6 +109,24 @@ class Routes:
         except OSError as error:
             raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot store it: {error}") from None
         return self._scheduler.deploy(package)
+
+    async def _change_invoker(self, name: str, request: web.BaseRequest) -> Traits:
+        try:
+            change = msgspec.json.decode(await _body(request, MAX_PARAMS_BYTES), type=InvokerChange)
+        except NOT_JSON as error:
+            raise BadInputError(f"that is not a change to an invoker: {error}") from None
+        cluster = self._scheduler.core.cluster
+        if (invoker := cluster.invokers.get(name)) is None:
+            raise BadInputError(unknown("invoker", name, cluster.invokers))
+        if change.drain and request.query.get("force") != "true":
+            for function in dict.fromkeys(it.function for it in invoker.containers):
+                if function.containers and cluster.suitable(function).keys() <= {invoker}:
+                    raise BadInputError(
+                        f"{function.spec.name} can run nowhere else, so its calls would fail; "
+                        f"--force drains {name} anyway"
+                    )
+        self._scheduler.change_invoker(name, change)
+        return invoker.spec.traits
 
     def _logs(self, request: web.BaseRequest) -> Page[LogLine]:
         page = self._scheduler.logs.read(_start_of_page(request))
@@ -124,6 +159,21 @@ async def _body(request: web.BaseRequest, limit: int) -> bytes:
         if len(body) > limit:
             raise RefusedError(ErrorKind.TOO_LARGE, f"the body is over {limit >> 20} MiB")
     return bytes(body)
+
+
+def _gang_of(query: Mapping[str, str]) -> GangTerms | None:
+    if "gang" not in query:
+        return None
+    check_name("gang", query["gang"])
+    timeout_s = float(Duration.parse(query.get("timeout", "60s")))
+    counts = [query.get("size", ""), query.get("at_least", query.get("size", ""))]
+    size, at_least = (int(it) if it.isdecimal() and len(it) < 9 else 0 for it in counts)
+    if not (1 <= at_least <= size <= MAX_GANG_SIZE and 0 < timeout_s <= MAX_GANG_TIMEOUT_S):
+        raise BadInputError(
+            f"a gang needs a size up to {MAX_GANG_SIZE}, at_least from 1 to that, "
+            "and a timeout up to 1h"
+        )
+    return GangTerms(query["gang"], size, at_least, timeout_s)
 
 
 def _start_of_page(request: web.BaseRequest) -> int:

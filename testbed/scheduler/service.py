@@ -9,18 +9,20 @@ from time import perf_counter
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from testbed.api import Conditions, LogLine
+from testbed.api import Conditions, InvokerChange, LogLine
 from testbed.core import commands, events
 from testbed.core.machine import Core
 from testbed.core.outcomes import ErrorKind
-from testbed.core.records import Record, RequestRecord
-from testbed.core.specs import FunctionSpec, InvokerSpec
+from testbed.core.records import MoveRecord, Record, RequestRecord
+from testbed.core.specs import FunctionSpec, GangTerms, InvokerSpec
 from testbed.link import messages
 from testbed.package import Package
 from testbed.policies.catalog import choose_policy
 from testbed.scheduler.builds import Builds
 from testbed.scheduler.journal import Journal
+from testbed.scheduler.pressure import PressureTaints
 from testbed.scheduler.replies import RefusedError
 from testbed.scheduler.settings import SchedulerSettings
 
@@ -42,6 +44,7 @@ class KnownInvoker:
     conditions: Conditions
     link: Link | None  # None once lost
     installed: set[str]
+    pressure: PressureTaints | None
 
 
 @dataclass(slots=True)
@@ -61,7 +64,11 @@ class Scheduler:
         self.builds = Builds()
         policy = choose_policy(settings.policy)
         self.policy_digest = policy.digest()
-        self.core = Core(policy.make(), settings.limits, settings.seed, self.records.append)
+        self.core = Core(
+            policy.make(), settings.limits, settings.seed, self.records.append, settings.rules
+        )
+        self.rules_digest = settings.rules.digest()
+        self._moves: list[MoveRecord] = []
         self._loop = asyncio.get_running_loop()
         self._began = perf_counter()
         self._timer: asyncio.TimerHandle | None = None
@@ -69,13 +76,15 @@ class Scheduler:
         self._held_params_bytes = 0
         self._request_numbers = count(1)
 
-    async def invoke(self, function: str, params: bytes) -> tuple[RequestRecord, bytes]:
+    async def invoke(
+        self, function: str, params: bytes, gang: GangTerms | None = None
+    ) -> tuple[RequestRecord, bytes]:
         if self._held_params_bytes + len(params) > MAX_HELD_PARAMS_BYTES:
             raise RefusedError(ErrorKind.QUEUE_FULL, "unanswered requests hold 512 MiB already")
         self._held_params_bytes += len(params)
         request = f"r{next(self._request_numbers)}"
         invocation = self._invocations[request] = Invocation(params, self._loop.create_future())
-        self.handle(events.RequestArrived(request, function))
+        self.handle(events.RequestArrived(request, function, gang))
         try:
             return await invocation.answered, invocation.result
         except asyncio.CancelledError:
@@ -99,12 +108,35 @@ class Scheduler:
         self.handle(events.FunctionDeleted(function))
 
     def invoker_joined(self, hello: messages.Hello, link: Link) -> None:
-        self.invokers[hello.name] = KnownInvoker(hello, hello.conditions, link, set())
+        limits = self.settings.rules.pressure
+        pressure = PressureTaints(limits) if limits else None
+        self.invokers[hello.name] = KnownInvoker(hello, hello.conditions, link, set(), pressure)
         recipes = (package.recipe for package in self.packages.values())
         self.builds.invoker_joined(hello.name, hello.engine.id, link.send, recipes)
         launch_limit = self.settings.launch_limit or hello.engine.cores
-        spec = InvokerSpec(hello.name, hello.memory, hello.engine.id, launch_limit)
+        spec = InvokerSpec(hello.name, hello.memory, hello.engine.id, launch_limit, hello.traits)
         self.handle(events.InvokerJoined(spec))
+        self.heard_from(hello.name, hello.conditions)
+
+    def heard_from(self, name: str, conditions: Conditions) -> None:
+        known = self.invokers[name]
+        known.conditions = conditions
+        if known.pressure and (change := known.pressure.change_for(conditions, perf_counter())):
+            self.change_invoker(name, change)
+
+    def change_invoker(self, name: str, change: InvokerChange) -> None:
+        traits = change.applied_to(self.core.cluster.invokers[name].spec.traits)
+        self.handle(events.InvokerChanged(name, traits, change.drain))
+
+    def image_built(self, name: str, report: messages.Built) -> None:
+        self.builds.built(name, report)
+        traits = self.core.cluster.invokers[name].spec.traits
+        if (images := traits.images | report.sizes) != traits.images:
+            self.handle(events.InvokerChanged(name, replace(traits, images=images)))
+
+    def rebalance(self, dry_run: bool) -> list[MoveRecord]:
+        self.handle(events.RebalanceAsked(dry_run))
+        return self._moves
 
     def invoker_lost(self, name: str) -> None:
         self.invokers[name].link = None
@@ -141,6 +173,8 @@ class Scheduler:
             if isinstance(command, commands.Create):
                 self._install(command.function, command.invoker)
             self._send(command.invoker, command)
+        elif isinstance(command, commands.ReportMoves):
+            self._moves = command.moves
         elif isinstance(command, commands.SetTimer):
             if self._timer is not None:
                 self._timer.cancel()

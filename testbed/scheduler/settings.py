@@ -1,6 +1,7 @@
 from msgspec import Struct
 
 from testbed.core.specs import Limits
+from testbed.placement.rules import Rules
 
 
 class SchedulerSettings(Struct):
@@ -15,3 +16,4 @@ class SchedulerSettings(Struct):
     limits: Limits
     launch_limit: int | None  # per engine; None for its number of cores
     dies_with_parent: bool
+    rules: Rules = Rules()

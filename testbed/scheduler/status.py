@@ -31,9 +31,12 @@ def status_of(scheduler: Scheduler, url: str) -> Status:
             policy_digest=scheduler.policy_digest,
             policy_fault=scheduler.core.fault.message if scheduler.core.fault else None,
             link_port=settings.link_port,
+            rules_digest=scheduler.rules_digest,
         ),
         invokers=invokers,
-        functions=[FunctionStatus(it.name, it.memory, it.timeout_s, it.revision) for it in specs],
+        functions=[
+            FunctionStatus(it.name, it.memory, it.timeout_s, it.revision, it.needs) for it in specs
+        ],
     )
 
 
@@ -48,6 +51,7 @@ def _invoker_status(known: KnownInvoker, invoker: Invoker | None) -> InvokerStat
         engine=known.hello.engine,
         conditions=known.conditions,
         containers=list(_started(invoker)) if invoker else [],
+        traits=invoker.spec.traits if invoker else known.hello.traits,
     )
 
 

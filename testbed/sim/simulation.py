@@ -11,6 +11,7 @@ from testbed.core.policy import Policy
 from testbed.core.records import Record, RequestRecord
 from testbed.core.specs import InvokerSpec
 from testbed.load.exchange import Arrival
+from testbed.load.schema import Change
 from testbed.load.workload import Workload
 from testbed.sim.agenda import Agenda
 from testbed.sim.costs import Costs
@@ -24,7 +25,7 @@ class Simulation:
     def __init__(self, workload: Workload, policy: Policy, seed: int, costs: Costs) -> None:
         cluster = workload.file.cluster
         self._records: list[Record] = []
-        self._core = Core(policy, cluster.limits(), seed, self._records.append)
+        self._core = Core(policy, cluster.limits(), seed, self._records.append, workload.rules)
         self._times = FunctionTimes(workload)
         self._agenda = Agenda()
         # Other costs are another machine, with luck of its own.
@@ -39,10 +40,12 @@ class Simulation:
             self._handle(events.FunctionDeployed(package.spec()))
         launch_limit = cluster.launch_limit or costs.cores
         for each in cluster.each_invoker():
-            spec = InvokerSpec(each.name, int(each.memory), "sim", launch_limit)
+            spec = InvokerSpec(each.name, int(each.memory), "sim", launch_limit, each.traits())
             self._handle(events.InvokerJoined(spec))
         self._wait_for_launches(inf)  # of stem cells
         self._load_began = self._agenda.now
+        for change in workload.file.changes or []:
+            self._agenda.add(self._load_began + change.at, self._change, change)
 
     @property
     def fault(self) -> Fault | None:
@@ -55,7 +58,7 @@ class Simulation:
             request = f"r{self._sent + 1}"
             self._unanswered[request] = self._sent, arrival
             self._sent += 1
-            self._handle(events.RequestArrived(request, arrival.function))
+            self._handle(events.RequestArrived(request, arrival.function, arrival.gang))
 
     def finish(self, patience_s: float) -> None:
         """Play until the last reply, and the launches that outlast it."""
@@ -88,6 +91,10 @@ class Simulation:
                 self._agenda.add(self._timer_at, self._fire_timer, self._timer_at)
             elif isinstance(command, commands.ContainerCommand):
                 self._invokers.operate(command)
+
+    def _change(self, change: Change) -> None:
+        traits = change.applied_to(self._core.cluster.invokers[change.invoker].spec.traits)
+        self._handle(events.InvokerChanged(change.invoker, traits, change.drain))
 
     def _fire_timer(self, set_for: float) -> None:
         if set_for == self._timer_at:  # otherwise it has been replaced

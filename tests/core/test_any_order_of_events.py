@@ -38,6 +38,7 @@ class AnyOrder(RuleBasedStateMachine):
     )
     def start(self, label, cluster_wide, fenced, stem_cells):
         policy = replace(make_policy(label), route=None) if cluster_wide else make_policy(label)
+        self.batches = label == "flow"
         self.expires = "keep=" not in label
         policy = guarded(policy) if fenced else policy
         self.rig = Rig(policy, invokers=2, slots=3, queue_length=12, stem_cells=stem_cells)
@@ -111,7 +112,11 @@ class AnyOrder(RuleBasedStateMachine):
     def teardown(self):
         if (rig := self.rig) is None:
             return
-        self.report_all()  # no time passes, so nothing is rescued by a deadline
+        self.report_all()
+        if self.batches:
+            self.wait(0.1)
+            self.report_all()
+        # Next to no time has passed, so nothing was rescued by a deadline.
         assert len(rig.answers) == rig.arrivals and rig.core.fault is None
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))

@@ -69,6 +69,8 @@ class Engine(Protocol):
     def build(self, recipe: Recipe, announce: Callable[[str], None]) -> str:
         """The image for `Sandbox.start`. It blocks, and raises a `UserFacingError`."""
 
+    async def size_of(self, image: str) -> int: ...
+
     def sandbox(self, name: str, package: Package, listener: Listener) -> Sandbox: ...
 
     def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:

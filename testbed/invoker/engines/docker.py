@@ -60,6 +60,10 @@ class DockerEngine:
         with connect(self._setup.info.endpoint, self._setup.api_version) as api:
             return ImageBuilder(api, recipe, self._labels, announce).build().image
 
+    async def size_of(self, image: str) -> int:
+        details = await self.request(lambda api: api.inspect_image(image))  # type: ignore[no-untyped-call]
+        return int(details["Size"])
+
     def sandbox(self, name: str, package: Package, listener: Listener) -> "DockerSandbox":
         return DockerSandbox(self, self.container_options(name, package), listener)
 

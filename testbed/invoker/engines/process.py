@@ -51,6 +51,9 @@ class ProcessEngine:
             command[:0] = ["env", f"TESTBED_PACKAGES={_installed(recipe, host, announce)}"]
         return shlex.join(command)
 
+    async def size_of(self, image: str) -> int:
+        return 0
+
     def sandbox(self, name: str, package: Package, listener: Listener) -> "ProcessSandbox":
         return ProcessSandbox(f"{self._prefix}{name}@{self._invoker}@", listener)
 

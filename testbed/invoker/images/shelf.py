@@ -15,6 +15,7 @@ class Shelf:
     def __init__(self, engine: Engine, default_image: str) -> None:
         self._engine = engine
         self._images = {DEFAULT_IMAGE: default_image}
+        self.sizes: dict[str, int] = {}
         self._builds: dict[str, asyncio.Task[str | None]] = {}
 
     def stock(self, recipe: Recipe) -> asyncio.Task[str | None]:
@@ -30,6 +31,7 @@ class Shelf:
     async def _build(self, recipe: Recipe) -> str | None:
         try:
             image = await asyncio.to_thread(self._engine.build, recipe, logger.info)
+            self.sizes[recipe.key] = await self._engine.size_of(image)
         except Exception as error:  # whatever it was, a deploy waits to hear of it
             logger.warning("%s", error, exc_info=not isinstance(error, UserFacingError))
             return str(error) or repr(error)

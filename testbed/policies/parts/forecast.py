@@ -35,12 +35,14 @@ class Forecast:
         return self._saved_s(container.queue, list(map(self.free_in_s, others)), 0)
 
     def run_s(self, queue: Queue) -> float:
-        so_far_s = [self.now - it.request.ran_at for it in queue.containers if it.request]
+        so_far_s = [
+            self.now - it.request.ran_at for it in queue.containers if it.request and it.calls
+        ]
         return self.history.of(queue.function).typical_run_s(so_far_s, self.now)
 
     def free_in_s(self, container: Container) -> float:
         calls = self.history.of(container.function)
-        if container.request is not None:
+        if container.request is not None and container.calls:
             elapsed_s = self.now - container.request.ran_at
             if self.by_age:
                 return calls.run_left_s(elapsed_s)

@@ -8,10 +8,10 @@ from testbed.core.policy import Launch, Plan
 
 
 def make_room(function: Function, invoker: Invoker, cluster: Cluster) -> list[Container] | None:
-    """The containers whose memory a launch would need, or None if all would not be enough."""
+    """The containers whose room a launch would need, or None if it cannot go there."""
     lacking = function.spec.memory - invoker.free
     if lacking <= 0:
-        return []
+        return cluster.complete_room(function, invoker, [])
     if not invoker.available and not invoker.leaving:  # as on every invoker, when calls queue up
         return None
     victims: list[Container] = []
@@ -19,13 +19,16 @@ def make_room(function: Function, invoker: Invoker, cluster: Cluster) -> list[Co
         if container.function is not function or container in invoker.leaving:
             victims.append(container)
             if (lacking := lacking - container.reserved) <= 0:
-                return victims
+                return cluster.complete_room(function, invoker, victims)
     return None
 
 
 def with_free_memory(queue: Queue, cluster: Cluster) -> list[Invoker]:
     memory = queue.function.spec.memory
-    return [invoker for invoker in _open_to(queue, cluster) if invoker.free >= memory]
+    free = [invoker for invoker in _open_to(queue, cluster) if invoker.free >= memory]
+    if cluster.placement is None:
+        return free
+    return [it for it in free if cluster.complete_room(queue.function, it, []) == []]
 
 
 def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:

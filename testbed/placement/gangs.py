@@ -1,0 +1,201 @@
+"""Calls that start together or not at all. While a gang waits, it holds nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from testbed.core.constraints import Parts
+from testbed.core.lifecycle import Phase
+from testbed.core.model import Container, Function, OrderedSet, Request
+from testbed.core.outcomes import ColdReason, ErrorKind
+from testbed.core.policy import Launch
+from testbed.core.requests import why_nothing_is_warm
+from testbed.core.specs import GangTerms
+from testbed.placement.blocked import Blocked
+from testbed.placement.judge import Judge
+from testbed.placement.rooms import Room, Rooms
+
+Seats = dict[Request, Container | Room]
+
+
+@dataclass(eq=False)
+class Gang:
+    terms: GangTerms
+    members: list[Request] = field(default_factory=list)  # those with no outcome yet
+    arrived: int = 0
+    is_seated: bool = False
+    may_fit: bool = True  # False once tried, until room may have come
+    time_out: Callable[[], None] = field(init=False)
+
+
+class Gangs:
+    def __init__(self, parts: Parts, judge: Judge, rooms: Rooms, blocked: Blocked) -> None:
+        self._cluster, self._effects, self._containers, self._requests, adviser = parts
+        self._routes = adviser.policy.route is not None
+        self._judge, self._rooms, self._blocked = judge, rooms, blocked
+        self.waiting: OrderedSet[Gang] = {}
+        self._gathering: dict[str, Gang] = {}
+
+    def join(self, request: Request, terms: GangTerms) -> None:
+        if (gang := self._gathering.get(terms.name)) is None:
+            gang = self._gathering[terms.name] = Gang(terms)
+            gang.time_out = partial(self._time_out, gang)
+            self.waiting[gang] = None
+            self._effects.alarms.set(gang.time_out, self._cluster.now + terms.timeout_s)
+        if terms != gang.terms:
+            message = f"other members of gang {terms.name} gave it another size, minimum or timeout"
+            self._requests.fail(request, ErrorKind.BAD_REQUEST, message)
+            return
+        request.awaits_gang = True
+        gang.members.append(request)
+        gang.arrived += 1
+        if gang.arrived == terms.size:
+            del self._gathering[terms.name]
+        self._requests.refuse_if_queue_is_full(request)
+
+    def unseat(self, member: Request) -> None:
+        container = member.container
+        self._requests.displace(member)
+        if container is not None and container.phase is Phase.BUSY:
+            self._containers.vacate(container)
+        elif container is not None and container.phase is Phase.QUEUED:
+            self._containers.cancel(container)
+
+    def room_may_have_come(self) -> None:
+        for gang in self.waiting:
+            gang.may_fit = True
+
+    def help_one(self) -> bool:
+        for gang in self.waiting:
+            gang.members = [it for it in gang.members if it.id in self._cluster.requests]
+        whole = [gang for gang in self.waiting if gang.arrived == gang.terms.size]
+        return any(map(self._advance, sorted(whole, key=self._priority_of, reverse=True)))
+
+    def _advance(self, gang: Gang) -> bool:
+        for member in gang.members:
+            function = self._cluster.functions.get(member.function)
+            has_no_place = not (
+                function and (function.containers or self._cluster.suitable(function))
+            )
+            if has_no_place and member.container is None:
+                member.awaits_gang = False
+                self._requests.admit(member)  # which refuses it, with the reason
+                return True
+        if len(gang.members) < gang.terms.at_least:
+            left = f"only {len(gang.members)} of the {gang.terms.at_least} that it needs are left"
+            self._fail(
+                gang, ErrorKind.GANG_FAILED, f"a member of gang {gang.terms.name} failed; {left}"
+            )
+            return True
+        return self._start_if_ready(gang) if gang.is_seated else self._seat_if_it_fits(gang)
+
+    def _seat_if_it_fits(self, gang: Gang) -> bool:
+        if not gang.may_fit or self._blocked.can_launch_above(self._priority_of(gang)):
+            return False
+        for find in (self._rooms.best, self._rooms.tightest):
+            if seats := self._try(gang, find):
+                self._seat(gang, seats)
+                return True
+        gang.may_fit = False
+        functions = dict.fromkeys(self._cluster.functions[it.function] for it in gang.members)
+        return self._evict_for(gang) or any(map(self._blocked.clear_quota, functions))
+
+    def _try(
+        self, gang: Gang, find: Callable[[Function], Room | None], shares_victims: bool = False
+    ) -> Seats:
+        """A place for each member that has one, if they are enough."""
+        fleet, functions, seats = self._judge.fleet, self._cluster.functions, Seats()
+        unseated = sorted(
+            gang.members, key=lambda it: _size_of(functions[it.function]), reverse=True
+        )
+        with fleet.draft():
+            for member in unseated:  # first, so that no other member evicts what one could use
+                idle = filter(fleet.is_unclaimed, reversed(functions[member.function].available))
+                if container := next(idle, None):
+                    seats[member] = container
+                    fleet.pretend_taken(container)
+            for _ in range(2):  # again for any that must be near a later one
+                for member in [it for it in unseated if it not in seats]:
+                    if room := find(function := functions[member.function]):
+                        seats[member] = room
+                        for victim in room.victims if shares_victims else ():
+                            fleet.pretend_gone(victim)
+                        fleet.pretend_launch(
+                            function, room.invoker, () if shares_victims else room.victims
+                        )
+        return seats if len(seats) >= gang.terms.at_least else {}
+
+    def _evict_for(self, gang: Gang) -> bool:
+        """A victim has one heir, so members that would share its room wait until it is gone."""
+        seats = self._try(gang, self._rooms.tightest, shares_victims=True)
+        victims = [it for room in seats.values() if isinstance(room, Room) for it in room.victims]
+        idle = [victim for victim in victims if victim in victim.invoker.available]
+        for victim in idle:
+            self._containers.remove(victim, ColdReason.EVICTED)
+        return bool(idle)
+
+    def _seat(self, gang: Gang, seats: Seats) -> None:
+        gang.is_seated = True
+        for member, seat in seats.items():
+            if isinstance(seat, Container):
+                self._requests.attach(member, seat)
+                self._requests.run(member)
+            else:
+                function = self._cluster.functions[member.function]
+                member.cold_reason = why_nothing_is_warm(function)
+                queue = function.queue_at(seat.invoker if self._routes else None)
+                launch = Launch(queue, seat.invoker, seat.victims, f"gang {gang.terms.name}")
+                self._requests.attach(member, self._containers.queue_launch(launch))
+
+    def _start_if_ready(self, gang: Gang) -> bool:
+        seated = [member for member in gang.members if member.container]
+        if len(seated) < gang.terms.at_least:
+            for member in seated:
+                self.unseat(member)
+            gang.is_seated, gang.may_fit = False, True
+            return True
+        if not all(member.start for member in seated):
+            return False
+        self._disband(gang)
+        for member in seated:
+            self._requests.run_with_gang(member)
+        for member in [it for it in gang.members if it.awaits_gang]:  # now calls like any other
+            member.awaits_gang = False
+            self._requests.admit(member)
+        return True
+
+    def _time_out(self, gang: Gang) -> None:
+        terms = gang.terms
+        if gang.arrived < terms.size:
+            cause = f"only {gang.arrived} of its {terms.size} members arrived"
+        elif gang.is_seated:
+            cause = "its containers were still starting"
+        else:
+            cause = f"there was never room for {terms.at_least} of its members at once"
+        message = f"gang {terms.name} did not start in {terms.timeout_s:g}s: {cause}"
+        self._fail(gang, ErrorKind.UNSCHEDULABLE, message)
+
+    def _fail(self, gang: Gang, kind: ErrorKind, message: str) -> None:
+        self._disband(gang)
+        for member in gang.members:
+            if member.id in self._cluster.requests:
+                self.unseat(member)
+                self._requests.fail(member, kind, message)
+
+    def _disband(self, gang: Gang) -> None:
+        del self.waiting[gang]
+        self._effects.alarms.clear(gang.time_out)
+        if self._gathering.get(gang.terms.name) is gang:
+            del self._gathering[gang.terms.name]
+
+    def _priority_of(self, gang: Gang) -> int:
+        functions = (self._cluster.functions.get(member.function) for member in gang.members)
+        return max((function.priority for function in functions if function), default=0)
+
+
+def _size_of(function: Function) -> tuple[int, int, int]:
+    return (
+        sum(function.spec.needs.resources.values()),
+        function.spec.memory,
+        function.spec.needs.cpu,
+    )

@@ -1,0 +1,180 @@
+"""Runs a function's plug-ins: where it may go, why not elsewhere, and which place is best."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from testbed.core.model import Cluster, Function, Invoker, OrderedSet
+from testbed.core.pod_spec import DEFAULT_PROFILE
+from testbed.placement.fleet import Fleet
+from testbed.placement.plugin import Plugin
+from testbed.placement.profiles import Blame, plugins_of
+from testbed.placement.roster import Mask, Numbers
+from testbed.placement.rules import Profile, Rules
+
+FEWEST_SCORED = 100
+RETIRED_FUNCTIONS_KEPT = 1000  # then all that was worked out is dropped, and theirs with it
+
+
+@dataclass
+class Verdict:
+    fleet: Fleet
+    rejections: list[tuple[str, str, Mask]]  # the plug-in, its reason, and whom it rules out
+    feasible: Mask
+
+    @cached_property
+    def invokers(self) -> OrderedSet[Invoker]:
+        return {self.fleet.invokers[it]: None for it in np.flatnonzero(self.feasible).tolist()}
+
+    def reasons_at(self, position: int) -> dict[str, str]:
+        """Each with its plug-in."""
+        return {reason: plugin for plugin, reason, mask in self.rejections if mask[position]}
+
+    def summary(self) -> str:
+        """In kube-scheduler's manner: an invoker counts under the first plug-in that refused it."""
+        by_plugin: dict[str, dict[str, Mask]] = {}
+        for plugin, reason, mask in self.rejections:
+            masks = by_plugin.setdefault(plugin, {})
+            masks[reason] = masks.get(reason, mask) | mask
+        counts, left = Counter[str](), self.fleet.everyone
+        for masks in by_plugin.values():
+            counts.update({reason: np.count_nonzero(it & left) for reason, it in masks.items()})
+            left = left & ~self.fleet.any_of(masks.values())
+        reasons = ", ".join(sorted(f"{count} {it}" for it, count in counts.items() if count))
+        return f"{np.count_nonzero(left)}/{len(left)} invokers are available: {reasons}"
+
+
+class Judge:
+    def __init__(
+        self, cluster: Cluster, rules: Rules, defaults: Mapping[str, object], blame: Blame
+    ) -> None:
+        self._cluster = cluster
+        default = msgspec.structs.replace(
+            rules.profiles.get(DEFAULT_PROFILE, Profile()), **defaults
+        )
+        self._profiles = rules.profiles | {DEFAULT_PROFILE: default}
+        self._plugins = {name: plugins_of(it, rules, blame) for name, it in self._profiles.items()}
+        self._resume_at = 0
+        self.forget()
+
+    def forget(self) -> None:
+        self.known_fleet: Fleet | None = None
+        self._standing: dict[Function, Verdict] = {}
+        self._current: dict[Function, Verdict] = {}
+        self._judged_version = self._retired = 0
+        self._forget_functions()
+
+    def function_changed(self, function: Function) -> None:
+        self._forget_functions()
+        self._retired += function.retired
+        if self._retired > RETIRED_FUNCTIONS_KEPT:
+            self.forget()
+        elif self.known_fleet is not None:
+            self.known_fleet.census.enrol(function)
+
+    @property
+    def fleet(self) -> Fleet:
+        """Up to date."""
+        if self.known_fleet is None:
+            self.known_fleet = Fleet(self._cluster)
+        self.known_fleet.refresh()
+        return self.known_fleet
+
+    def plugins(self, function: Function) -> list[Plugin]:
+        name = function.spec.needs.scheduling.scheduler_name
+        return self._plugins.get(name) or self._plugins[DEFAULT_PROFILE]
+
+    def is_restricted(self, function: Function) -> bool:
+        """Does more than memory, which policies see for themselves, decide where it may go now?"""
+        if (restricted := self._restricted.get(function)) is None:
+            fleet = self.fleet
+            restricted = self._cluster.has_priorities or any(
+                plugin.restricts(function, fleet) for plugin in self.plugins(function)
+            )
+            self._restricted[function] = restricted
+        return restricted
+
+    def standing(self, function: Function) -> Verdict:
+        """Whatever runs. Functions that ask the same of invokers share one."""
+        if (verdict := self._standing.get(function)) is None:
+            needs, own = function.spec.needs, function.spec.needs.scheduling
+            profile = self._profiles.get(own.scheduler_name)
+            keys = [
+                it.topology_key
+                for it in own.topology_spread_constraints
+                if it.when_unsatisfiable == "DoNotSchedule"
+            ]
+            repelling = own.affinity.pod_anti_affinity
+            keys += ["", *(it.topology_key for it in repelling.required)]
+            keys += [it.pod_affinity_term.topology_key for it in repelling.preferred]
+            asked = [function.spec.memory, needs.amounts, needs.namespace, keys, own.node_selector]
+            asked += [own.affinity.node_affinity, own.tolerations, own.priority, own.scheduler_name]
+            key = function if profile and profile.plugins else msgspec.msgpack.encode(asked)
+            verdict = self.fleet.remember((Verdict, key), lambda: self._exclude(function))
+            self._standing[function] = verdict
+        return verdict
+
+    def current(self, function: Function) -> Verdict:
+        fleet = self.fleet
+        if self._judged_version != fleet.version:
+            self._judged_version, self._current = fleet.version, {}
+        if (verdict := self._current.get(function)) is None:
+            standing = self.standing(function)
+            rejections = [
+                (plugin.name, reason, mask)
+                for plugin in self.plugins(function)
+                for reason, mask in plugin.filter(function, fleet)
+            ]
+            feasible = standing.feasible & ~fleet.any_of(mask for _, _, mask in rejections)
+            verdict = Verdict(fleet, standing.rejections + rejections, feasible)
+            self._current[function] = verdict
+        return verdict
+
+    def sample(self, function: Function, feasible: Mask) -> Numbers:
+        """In a large cluster, only the next so many, from where the last search stopped."""
+        profile = self._profiles.get(function.spec.needs.scheduling.scheduler_name, Profile())
+        wanted = how_many_to_score(len(feasible), profile.percentage_of_nodes_to_score)
+        positions = feasible.nonzero()[0]
+        if len(positions) <= wanted:
+            return positions
+        first = int(positions.searchsorted(self._resume_at % len(feasible)))
+        sample = positions[first : first + wanted]
+        if len(sample) < wanted:
+            sample = np.concatenate([sample, positions[: wanted - len(sample)]])
+        self._resume_at = int(sample[-1]) + 1
+        return sample
+
+    def scores(self, function: Function, candidates: Numbers) -> dict[Plugin, Numbers]:
+        fleet = self.fleet
+        given = {it: it.score(function, fleet, candidates) for it in self.plugins(function)}
+        return {plugin: scores for plugin, scores in given.items() if scores is not None}
+
+    def totals(self, function: Function, candidates: Numbers) -> Numbers:
+        totals = np.zeros(len(candidates), np.int64)
+        for plugin, scores in self.scores(function, candidates).items():
+            totals += plugin.weight * scores
+        return totals
+
+    def _exclude(self, function: Function) -> Verdict:
+        fleet, name = self.fleet, function.spec.needs.scheduling.scheduler_name
+        rejections = [
+            (plugin.name, reason, mask)
+            for plugin in self.plugins(function)
+            for reason, mask in plugin.exclude(function, fleet)
+            if mask.any()
+        ]
+        if name not in self._profiles:  # it was deployed under other rules
+            rejections.insert(0, ("", f"unknown schedulerName {name}", fleet.everyone))
+        return Verdict(fleet, rejections, ~fleet.any_of(mask for _, _, mask in rejections))
+
+    def _forget_functions(self) -> None:
+        self._restricted: dict[Function, bool] = {}
+
+
+def how_many_to_score(invokers: int, percentage: int | None) -> int:
+    """kube-scheduler's rule: half of a small cluster, and down to a twentieth of a large one."""
+    return max(FEWEST_SCORED, invokers * (percentage or max(5, 50 - invokers // 125)) // 100)

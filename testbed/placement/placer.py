@@ -1,0 +1,157 @@
+"""What the core sees of placement: `core.constraints.Placement`, made of the other files here."""
+
+from collections.abc import Sequence
+
+from testbed.core import events
+from testbed.core.commands import ReportMoves
+from testbed.core.constraints import Parts
+from testbed.core.lifecycle import BUSY, Phase
+from testbed.core.model import Container, Function, Invoker, OrderedSet, Queue, Request
+from testbed.core.policy import Launch, Plan
+from testbed.core.records import ContainerRecord, Record
+from testbed.core.specs import GangTerms
+from testbed.placement.blocked import Blocked
+from testbed.placement.departures import Departures
+from testbed.placement.descheduler import Descheduler
+from testbed.placement.gangs import Gangs
+from testbed.placement.judge import Judge
+from testbed.placement.rooms import Rooms
+from testbed.placement.rules import Rules
+
+QUEUED, GONE = Phase.QUEUED, Phase.GONE
+
+
+class Placer:
+    def __init__(self, parts: Parts, rules: Rules) -> None:
+        self._cluster, self._effects, _, self._requests, self._adviser = parts
+        defaults = self._adviser.policy.profile or {}
+        self.judge = judge = Judge(self._cluster, rules, defaults, self._adviser.blame)
+        self._rooms = rooms = Rooms(self._cluster, judge)
+        self._blocked = Blocked(parts, rules, judge, rooms)
+        self._gangs = Gangs(parts, judge, rooms, self._blocked)
+        self._departures = Departures(parts, judge)
+        self._descheduler = Descheduler(parts, rules.descheduler, judge, self._departures)
+        self._eligible: dict[Function, OrderedSet[Invoker]] = {}
+        self._lines_need_a_look = True
+
+    # Questions
+
+    def suitable(self, function: Function) -> OrderedSet[Invoker]:
+        return self.judge.standing(function).invokers
+
+    def eligible(self, function: Function) -> OrderedSet[Invoker]:
+        """Where it may have a new container, or has one free. Failing those, where it has any."""
+        if self.judge.is_restricted(function):
+            invokers = self.judge.current(function).invokers
+        elif invokers := self.suitable(function):
+            return invokers
+        invokers = invokers | {container.invoker: None for container in function.available}
+        invokers = invokers or {container.invoker: None for container in function.containers}
+        if invokers != self._eligible.get(function):
+            self._eligible[function] = invokers
+        return self._eligible[function]
+
+    def why_nowhere(self, function: Function) -> str | None:
+        is_suited = bool(self.suitable(function))
+        verdict = self.judge.current(function) if is_suited else self.judge.standing(function)
+        return None if verdict.feasible.any() else verdict.summary()
+
+    def is_outranked(self, function: Function) -> bool:
+        return self._cluster.has_priorities and self._blocked.is_outranked(function.priority)
+
+    def complete_room(
+        self, function: Function, invoker: Invoker, victims: Sequence[Container]
+    ) -> list[Container] | None:
+        if not self.judge.is_restricted(function):
+            return list(victims) if invoker in self.suitable(function) else None
+        if not self.judge.current(function).feasible[self.judge.fleet.positions[invoker]]:
+            return None
+        return self._rooms.victims(function, invoker, victims)
+
+    def best_launch(self, queue: Queue) -> Launch | None:
+        only = self.judge.fleet.where(lambda it: it is queue.invoker) if queue.invoker else None
+        room = self._rooms.best(queue.function, only)
+        return room and Launch(queue, *room, "scored highest")
+
+    def best_launches(self, queues: Sequence[Queue]) -> Plan:
+        from testbed.placement.batch import place_together  # its solver is optional
+
+        return place_together(queues, self.judge, self._rooms)
+
+    # Orders
+
+    def blocks(self, queue: Queue) -> bool:
+        return self._blocked.blocks(queue)
+
+    def commit(self, launch: Launch) -> bool:
+        function, invoker = launch.queue.function, launch.invoker
+        # An earlier launch of the same plan may have needed more victims than the policy knew.
+        if (victims := self.complete_room(function, invoker, launch.victims)) is not None:
+            victims = self._rooms.victims(function, invoker, victims)
+        if victims is None or (not launch.queue.waiting and len(victims) > len(launch.victims)):
+            return False
+        self._requests.launch_for(Launch(launch.queue, invoker, victims, launch.reason))
+        return True
+
+    def intervene(self) -> bool:
+        if self._adviser.fault is not None:
+            return False
+        if self._lines_need_a_look:
+            self._lines_need_a_look = False
+            queues = [
+                it for each in self._cluster.functions.values() for it in each.queues.values()
+            ]
+            self._effects.changed_queues.update(
+                {it: None for it in queues if it.waiting or it.wanted > len(it.containers)}
+            )
+            return True
+        return bool(
+            (self._departures.replacements and self._departures.finish_a_move())
+            or (self._blocked.watched and self._blocked.help_one())
+            or (self._gangs.waiting and self._gangs.help_one())
+        )
+
+    def join_gang(self, request: Request, terms: GangTerms) -> None:
+        self._gangs.join(request, terms)
+
+    def leave_gang(self, request: Request) -> None:
+        self._gangs.unseat(request)
+
+    def rebalance(self, dry_run: bool) -> None:
+        self._effects.commands.append(ReportMoves(self._descheduler.run(dry_run)))
+
+    # News
+
+    def observe(self, record: Record) -> None:
+        if type(record) is not ContainerRecord:
+            return
+        fleet, invoker = self.judge.known_fleet, self._cluster.invokers.get(record.invoker)
+        if fleet is not None and invoker is not None:
+            fleet.touch(invoker)
+        if record.phase is QUEUED and invoker and invoker.spec.traits.taints:
+            self._departures.count_down(self._cluster.containers[record.container])
+        elif record.phase is GONE:
+            self._departures.forget(record.container)
+        if record.phase is not BUSY and (self._gangs.waiting or self._cluster.has_priorities):
+            self._room_may_have_come()
+
+    def invokers_changed(self) -> None:
+        self.judge.forget()
+        self._eligible.clear()
+        self._constraints_changed()
+
+    def invoker_changed(self, event: events.InvokerChanged) -> None:
+        self._departures.invoker_changed(self._cluster.invokers[event.invoker], event.drain)
+
+    def function_changed(self, function: Function) -> None:
+        self.judge.function_changed(function)
+        self._eligible.pop(function, None)
+        self._constraints_changed()
+
+    def _constraints_changed(self) -> None:
+        self._lines_need_a_look = bool(self._cluster.requests or self._cluster.containers)
+        self._room_may_have_come()
+
+    def _room_may_have_come(self) -> None:
+        self._blocked.room_may_have_come()
+        self._gangs.room_may_have_come()

@@ -1,0 +1,1 @@
+"""The built-in filters and scorers, one to a file. `profiles.py` lists them."""

@@ -1,0 +1,31 @@
+"""An invoker that holds a function's image already is preferred."""
+
+import numpy as np
+
+from testbed.core.model import Function
+from testbed.placement.fleet import Fleet
+from testbed.placement.plugin import Plugin
+from testbed.placement.roster import Numbers
+
+# kube-scheduler's: a smaller image is not worth a detour, and a larger one no more than this.
+SMALLEST, LARGEST = 23 * 2**20, 1000 * 2**20
+
+
+class ImageLocality(Plugin):
+    def score(self, function: Function, fleet: Fleet, candidates: Numbers) -> Numbers | None:
+        scores = fleet.remember(ImageLocality, lambda: _scores_by_image(fleet))
+        spec = function.spec
+        # What a workload states of its invokers comes before what they report.
+        image = next((it for it in (spec.name, spec.base, spec.image) if it in scores), None)
+        return None if image is None else scores[image][candidates]
+
+
+def _scores_by_image(fleet: Fleet) -> dict[str, Numbers]:
+    # Its size times the share of invokers that hold it, so that not all go to the first that does.
+    held = [invoker.spec.traits.images for invoker in fleet.invokers]
+    scores = {}
+    for image in dict.fromkeys(image for images in held for image in images):
+        sizes = np.array([images.get(image, 0) for images in held], np.int64)
+        worth = (sizes * (np.count_nonzero(sizes) / len(held))).astype(np.int64)
+        scores[image] = 100 * (worth.clip(SMALLEST, LARGEST) - SMALLEST) // (LARGEST - SMALLEST)
+    return scores

@@ -1,0 +1,52 @@
+"""What an operator allows a namespace, and a function's own limit on its containers."""
+
+from collections.abc import Mapping
+
+from testbed.core.model import Function
+from testbed.placement.fleet import Fleet
+from testbed.placement.plugin import Plugin, Rejections
+from testbed.placement.rules import Namespace
+
+UNRULED = Namespace()
+
+
+class Quotas(Plugin):
+    def __init__(self, namespaces: Mapping[str, Namespace]) -> None:
+        self._namespaces = namespaces
+
+    def exclude(self, function: Function, fleet: Fleet) -> Rejections:
+        name, own = function.spec.needs.namespace, self._own(function)
+        if rule := own.rule_broken_by(function.spec.needs):  # it was deployed under other rules
+            yield f"broke a rule of namespace {name} ({rule})", fleet.everyone
+        if own.max_containers == 0:
+            yield f"namespace {name} is at its max_containers", fleet.everyone
+        yield (
+            f"didn't match the node selector of namespace {name}",
+            ~fleet.with_labels(own.node_selector),
+        )
+        shared = fleet.with_labels(own.reserved) if own.reserved else ~fleet.everyone
+        for other, rules in self._namespaces.items():
+            if rules.reserved:
+                yield f"reserved for namespace {other}", fleet.with_labels(rules.reserved) & ~shared
+
+    def filter(self, function: Function, fleet: Fleet) -> Rejections:
+        spec, limit = function.spec, function.spec.needs.max_containers
+        if self.namespace_is_full(function, fleet):
+            yield f"namespace {spec.needs.namespace} is at its max_containers", fleet.everyone
+        if limit is not None and fleet.census.of_name[spec.name] >= limit:
+            yield "the function is at its max_containers", fleet.everyone
+
+    def restricts(self, function: Function, fleet: Fleet) -> bool:
+        return (function.spec.needs.max_containers, self._own(function).max_containers) != (
+            None,
+            None,
+        )
+
+    def namespace_is_full(self, function: Function, fleet: Fleet) -> bool:
+        limit = self._own(function).max_containers
+        return (
+            limit is not None and fleet.census.in_namespace[function.spec.needs.namespace] >= limit
+        )
+
+    def _own(self, function: Function) -> Namespace:
+        return self._namespaces.get(function.spec.needs.namespace, UNRULED)

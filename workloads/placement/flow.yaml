@@ -1,0 +1,12 @@
+# Placed one at a time, `any` takes the only place that `picky` has. Try --policy kubernetes.
+cluster:
+  invokers:
+    - {name: hdd, memory: 128Mi}
+    - {name: ssd, memory: 160Mi, labels: {disk: ssd}}
+policy: flow
+functions:
+  - {name: any, memory: 128Mi, run: 2s}
+  - {name: picky, memory: 128Mi, run: 100ms, scheduling: {nodeSelector: {disk: ssd}}}
+load:
+  - {function: any, pattern: periodic, every: 1s, duration: 1s}
+  - {function: picky, pattern: periodic, every: 1s, duration: 1s}

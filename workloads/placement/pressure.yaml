@@ -1,0 +1,15 @@
+# No host has a tebibyte of memory to spare, so in a live run the invoker is tainted.
+cluster: {invokers: 1}
+policy: kubernetes
+pressure: {memory_available: 1Ti}
+functions:
+  - {name: ordinary, memory: 64Mi}
+  - name: essential
+    memory: 64Mi
+    scheduling:
+      tolerations: [{operator: Exists}]
+load:
+  - {function: ordinary, pattern: periodic, every: 1s, duration: 1s}
+  - {function: essential, pattern: periodic, every: 1s, duration: 1s}
+expect:
+  requests.failed: "<= 1"
