@@ -8,6 +8,7 @@ from benchmarks import (
     cold,
     fidelity,
     idle,
+    placement,
     redeploy,
     sim_speed,
     startup,
@@ -46,6 +47,10 @@ SIMULATED: dict[str, Callable[[], Iterator[Finding]]] = {
     "sim-speed": sim_speed.measure,
     "sim-adaptive": sim_speed.measure_adaptive,
     "sim-azure": sim_speed.measure_azure,
+    "placement": placement.measure_speed,
+    "placement-warm": placement.measure_warm,
+    "placement-sampling": placement.measure_sampling,
+    "placement-flow": placement.measure_flow,
     "verdicts": verdicts.measure,
 }
 

@@ -85,8 +85,9 @@ class Rig:
     def arrive(self, function="f", gang=None):
         """Requests are named r1, r2 and so on, and come a microsecond apart."""
         self.arrivals += 1
-        self.wait(1e-6)
-        return self.send(events.RequestArrived(f"r{self.arrivals}", function, gang))
+        return self.wait(1e-6) + self.send(
+            events.RequestArrived(f"r{self.arrivals}", function, gang)
+        )
 
     def start(self, container):
         return self.send(events.ContainerStarted(container, f"engine-{container}"))

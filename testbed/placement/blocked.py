@@ -9,7 +9,7 @@ from testbed.core.outcomes import ColdReason, ErrorKind
 from testbed.core.planner import rank_of
 from testbed.core.policy import Launch
 from testbed.placement.judge import Judge
-from testbed.placement.plugins.quotas import Quotas
+from testbed.placement.plugins.quotas import Quotas, is_full
 from testbed.placement.preemption import is_at_work, ways_to_preempt
 from testbed.placement.rooms import Room, Rooms
 from testbed.placement.rules import Rules
@@ -21,6 +21,7 @@ class Blocked:
         self._routes = adviser.policy.route is not None
         self._judge, self._rooms, self._quotas = judge, rooms, Quotas(rules.namespaces)
         self.watched: OrderedSet[Queue] = {}  # blocked, or wanting a launch that may come to be
+        self.spares_wait = False  # or they would take the room that is cleared for a gang
         self._in_vain: set[Function] = set()  # could not preempt, and nothing has changed since
 
     def blocks(self, queue: Queue) -> bool:
@@ -61,6 +62,9 @@ class Blocked:
         fleet, namespace = self._judge.fleet, function.spec.needs.namespace
         if not self._quotas.namespace_is_full(function, fleet):
             return False
+        rejections = self._judge.current(function).rejections
+        if fleet.any_of(it for _, why, it in rejections if why != is_full(namespace)).all():
+            return False  # it would still have no place
         peers = [
             it for it in self._cluster.functions.values() if it.spec.needs.namespace == namespace
         ]
@@ -73,7 +77,7 @@ class Blocked:
         return bool(idle)
 
     def _is_blocked(self, queue: Queue) -> bool:
-        if self._routes and queue.invoker is None:
+        if (self._routes and queue.invoker is None) or (self.spares_wait and not queue.waiting):
             return True
         function, judge = queue.function, self._judge
         if not judge.is_restricted(function):

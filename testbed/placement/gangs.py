@@ -98,7 +98,9 @@ class Gangs:
                 return True
         gang.may_fit = False
         functions = dict.fromkeys(self._cluster.functions[it.function] for it in gang.members)
-        return self._evict_for(gang) or any(map(self._blocked.clear_quota, functions))
+        has_evicted = self._evict_for(gang) or any(map(self._blocked.clear_quota, functions))
+        self._blocked.spares_wait |= has_evicted
+        return has_evicted
 
     def _try(
         self, gang: Gang, find: Callable[[Function], Room | None], shares_victims: bool = False
@@ -184,6 +186,7 @@ class Gangs:
 
     def _disband(self, gang: Gang) -> None:
         del self.waiting[gang]
+        self._blocked.spares_wait &= bool(self.waiting)
         self._effects.alarms.clear(gang.time_out)
         if self._gathering.get(gang.terms.name) is gang:
             del self._gathering[gang.terms.name]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from math import gcd
 
-from testbed.core.model import Cluster, Function, Invoker
+from testbed.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.core.policy import Binding, Policy, Route
 from testbed.policies.parts.keep import KEEP_ALIVE, LeastRecentlyUsed
 from testbed.policies.parts.place import first_fit
@@ -14,14 +14,23 @@ from testbed.quantities import Duration
 
 def openwhisk(keep_alive: Duration = KEEP_ALIVE) -> Policy:
     """OpenWhisk's classic balancer: from a hashed home, step to the first invoker with room."""
+    listed: dict[str, tuple[OrderedSet[Invoker], list[Invoker]]] = {}
+
+    def route(function: Function, cluster: Cluster) -> Route:
+        name, eligible = function.spec.name, cluster.eligible(function)
+        if listed.get(name, (None,))[0] is not eligible:  # a list for each call would be slow
+            alike = (it for it in listed.values() if it[0] is eligible)
+            listed[name] = next(alike, None) or (eligible, list(eligible))
+        return step_from_home(function, listed[name][1], cluster)
+
     keep = LeastRecentlyUsed(keep_alive)
     return Policy(
         route=route, bind=Binding.EARLY, scale=one_per_request, place=first_fit, keep=keep
     )
 
 
-def route(function: Function, cluster: Cluster) -> Route:
-    invokers, namespace = list(cluster.eligible(function)), f"guest{cluster.seed}"
+def step_from_home(function: Function, invokers: list[Invoker], cluster: Cluster) -> Route:
+    namespace = f"guest{cluster.seed}"
     hashed = abs(java_hash(namespace) ^ java_hash(f"{namespace}/{function.spec.name}"))
     for steps, position in enumerate(visits(hashed, len(invokers))):
         invoker = invokers[position]

@@ -3,6 +3,7 @@
 Time is counted in the ticks of a thread, so that a process which was suspended has lost none.
 """
 
+import atexit
 import faulthandler
 import signal
 import threading
@@ -12,6 +13,7 @@ from math import inf
 from typing import TypeVar
 
 TICK_S = 0.1
+LOOK_S = 2.0  # of CPU time
 INTERRUPT = signal.SIGUSR1
 # Code can swallow the interruption, or loop in C where none reaches it. The last resort is this
 # signal, which prints the stack and ends the process.
@@ -28,7 +30,11 @@ class TookTooLong(BaseException):
 class Watchdog:
     def __init__(self) -> None:
         self._left_s = inf
+        self._has_returned = False
         signal.signal(INTERRUPT, self._interrupt)
+        signal.signal(signal.SIGPROF, self._postpone_if_all_is_well)
+        signal.setitimer(signal.ITIMER_PROF, LOOK_S, LOOK_S)
+        atexit.register(signal.setitimer, signal.ITIMER_PROF, 0)
         faulthandler.register(LAST_RESORT, file=2, chain=True)
         signal.setitimer(signal.ITIMER_VIRTUAL, LAST_RESORT_AFTER_S)
         threading.Thread(target=self._tick, daemon=True).start()
@@ -38,7 +44,7 @@ class Watchdog:
         try:
             return work(*arguments)
         finally:
-            self._left_s = inf
+            self._left_s, self._has_returned = inf, True
 
     def _tick(self) -> None:
         never, main = threading.Event(), threading.main_thread().ident
@@ -51,6 +57,12 @@ class Watchdog:
                 signal.pthread_kill(main, INTERRUPT)
             # This runs out only if a loop in C keeps this thread from coming round again.
             signal.setitimer(signal.ITIMER_VIRTUAL, LAST_RESORT_AFTER_S)
+
+    def _postpone_if_all_is_well(self, *_: object) -> None:
+        """A stream of short numpy calls can keep the thread from its turn too."""
+        if self._has_returned or self._left_s == inf:
+            signal.setitimer(signal.ITIMER_VIRTUAL, LAST_RESORT_AFTER_S)
+        self._has_returned = False
 
     def _interrupt(self, *_: object) -> None:
         if self._left_s <= 0:

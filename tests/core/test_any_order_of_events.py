@@ -106,8 +106,11 @@ class AnyOrder(RuleBasedStateMachine):
             self.note(self.rig.join(name, slots))
 
     def report_all(self):
-        while self.owed:
+        for _ in range(3000):
             self.report([0])
+            if not self.owed:
+                return
+        raise AssertionError("it goes on launching and removing without end")
 
     def teardown(self):
         if (rig := self.rig) is None:

@@ -247,7 +247,7 @@ class Constrained(RuleBasedStateMachine):
             self.send(events.FunctionDeleted(function))
         self.send(events.ShutdownBegan())
         self.report_all()
-        assert (rig.phases(), rig.cluster.reserved) == ({}, 0)
+        assert (rig.phases(), rig.cluster.reserved) == ({}, 0), rig.phases()
 
 
 TestConstrained = Constrained.TestCase

@@ -19,7 +19,7 @@ class Quotas(Plugin):
         if rule := own.rule_broken_by(function.spec.needs):  # it was deployed under other rules
             yield f"broke a rule of namespace {name} ({rule})", fleet.everyone
         if own.max_containers == 0:
-            yield f"namespace {name} is at its max_containers", fleet.everyone
+            yield is_full(name), fleet.everyone
         yield (
             f"didn't match the node selector of namespace {name}",
             ~fleet.with_labels(own.node_selector),
@@ -32,7 +32,7 @@ class Quotas(Plugin):
     def filter(self, function: Function, fleet: Fleet) -> Rejections:
         spec, limit = function.spec, function.spec.needs.max_containers
         if self.namespace_is_full(function, fleet):
-            yield f"namespace {spec.needs.namespace} is at its max_containers", fleet.everyone
+            yield is_full(spec.needs.namespace), fleet.everyone
         if limit is not None and fleet.census.of_name[spec.name] >= limit:
             yield "the function is at its max_containers", fleet.everyone
 
@@ -50,3 +50,7 @@ class Quotas(Plugin):
 
     def _own(self, function: Function) -> Namespace:
         return self._namespaces.get(function.spec.needs.namespace, UNRULED)
+
+
+def is_full(namespace: str) -> str:
+    return f"namespace {namespace} is at its max_containers"
