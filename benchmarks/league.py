@@ -24,7 +24,12 @@ AZURE_SLICES: dict[str, tuple[str, dict[str, object]]] = {
     "azure-2021": ("azure2021/azure2021_head.csv", {}),
 }
 AZURE_INIT = "250ms"
-FIELD = [*BUILT_IN, "cas:keep=greedy-dual", "cas:keep=histogram"]
+ABOUT_PLACEMENT = {"flow", "kubernetes"}  # which these uniform clusters cannot show
+FIELD = [
+    *(it for it in BUILT_IN if it not in ABOUT_PLACEMENT),
+    "cas:keep=greedy-dual",
+    "cas:keep=histogram",
+]
 WITHOUT_A_RULE = {
     "cas": ["prefer_warm=false", "spare_needed=false", "take_released=false"],
     "adaptive": [

@@ -142,8 +142,14 @@ class Planner:
 
     def _advance_by_priority(self, line: list[Queue]) -> bool:
         """A policy is shown one priority at a time, so that it cannot put a lower one first."""
-        tiers = groupby(line, key=lambda queue: rank_of(queue)[0])
-        return any(self._advance(list(tier)) for _, tier in tiers)
+        tiers = [list(tier) for _, tier in groupby(line, key=lambda queue: rank_of(queue)[0])]
+        return any(self._advance(it) or (it is not tiers[-1] and self._insist(it)) for it in tiers)
+
+    def _insist(self, tier: list[Queue]) -> bool:
+        """Nor may it spare a lower priority's free container, while a higher one has none."""
+        without = (queue for queue in tier if queue.waiting and not queue.function.containers)
+        launches = filter(None, map(self._cluster.best_launch, without))
+        return any(self._commit([launch]) for launch in launches)
 
     def _advance(self, line: list[Queue]) -> bool:
         """Take one step for the queue that has waited longest and can be helped."""

@@ -19,7 +19,6 @@ from testbed.load.schema import FunctionEntry, InvokerEntry, RulesEntry, is_text
 from testbed.load.yaml_file import YamlFile
 from testbed.placement.judge import Judge
 from testbed.placement.placer import Placer
-from testbed.placement.preemption import ways_to_preempt
 from testbed.placement.profiles import is_scorer
 from testbed.placement.rules import Profile
 from testbed.policies.catalog import anchored, make_policy
@@ -108,7 +107,7 @@ class _Staging:
             it.spec.name: fleet.positions[it] for it in self.core.cluster.invokers.values()
         }
         feasible = {name: at for name, at in positions.items() if verdict.feasible[at]}
-        ways = [] if feasible else ways_to_preempt(function, judge)
+        ways = [] if feasible else placer.preemptions(function)
         return Answer(
             function=function.spec.name,
             policy=self._snapshot.policy,

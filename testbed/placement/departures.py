@@ -6,11 +6,22 @@ from math import inf
 
 from testbed.core.constraints import Parts
 from testbed.core.lifecycle import LIVE, Phase
-from testbed.core.model import Container, Invoker
+from testbed.core.model import Container, Function, Invoker
 from testbed.core.outcomes import ColdReason
 from testbed.core.pod_spec import Taint
 from testbed.placement.judge import Judge
 from testbed.placement.selectors import covering
+
+
+def graces_s(function: Function, invoker: Invoker) -> dict[Taint, float]:
+    """How long it may stay, under each NoExecute taint that it does not tolerate for good."""
+    graces, tolerations = {}, function.spec.needs.scheduling.tolerations
+    for taint in (it for it in invoker.spec.traits.taints if it.effect == "NoExecute"):
+        limits = (it.toleration_seconds for it in covering(tolerations, taint))
+        graces[taint] = min(
+            (inf if limit is None else max(0, limit) for limit in limits), default=0
+        )
+    return {taint: grace_s for taint, grace_s in graces.items() if grace_s < inf}
 
 
 class Departures:
@@ -30,16 +41,13 @@ class Departures:
 
     def count_down(self, container: Container) -> None:
         """For each NoExecute taint, from when the container first met it."""
-        taints = [it for it in container.invoker.spec.traits.taints if it.effect == "NoExecute"]
-        for taint in self._countdowns.get(container.id, {}).keys() - taints:
+        graces = graces_s(container.function, container.invoker)
+        for taint in self._countdowns.get(container.id, {}).keys() - graces:
             self._effects.alarms.clear(self._countdowns[container.id].pop(taint))
-        tolerations = container.function.spec.needs.scheduling.tolerations
-        for taint in taints:
-            limits = (it.toleration_seconds for it in covering(tolerations, taint))
-            grace_s = min((inf if limit is None else limit for limit in limits), default=0)
-            if grace_s < inf and taint not in self._countdowns.setdefault(container.id, {}):
+        for taint, grace_s in graces.items():
+            if taint not in self._countdowns.setdefault(container.id, {}):
                 alarm = self._countdowns[container.id][taint] = partial(self._time_is_up, container)
-                self._effects.alarms.set(alarm, self._cluster.now + max(0, grace_s))
+                self._effects.alarms.set(alarm, self._cluster.now + grace_s)
 
     def forget(self, container: str) -> None:
         for alarm in self._countdowns.pop(container, {}).values():

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 
 from testbed.core.constraints import Parts
 from testbed.core.lifecycle import Phase
-from testbed.core.model import Container, Function, OrderedSet, Request
-from testbed.core.outcomes import ColdReason, ErrorKind
+from testbed.core.model import Container, OrderedSet, Request
+from testbed.core.outcomes import ErrorKind
 from testbed.core.policy import Launch
 from testbed.core.requests import why_nothing_is_warm
 from testbed.core.specs import GangTerms
 from testbed.placement.blocked import Blocked
-from testbed.placement.judge import Judge
-from testbed.placement.rooms import Room, Rooms
-
-Seats = dict[Request, Container | Room]
+from testbed.placement.clearing import Clearing
+from testbed.placement.rooms import Room
+from testbed.placement.seating import Seating, Seats
 
 
 @dataclass(eq=False)
@@ -29,10 +29,12 @@ class Gang:
 
 
 class Gangs:
-    def __init__(self, parts: Parts, judge: Judge, rooms: Rooms, blocked: Blocked) -> None:
+    def __init__(
+        self, parts: Parts, seating: Seating, clearing: Clearing, blocked: Blocked
+    ) -> None:
         self._cluster, self._effects, self._containers, self._requests, adviser = parts
         self._routes = adviser.policy.route is not None
-        self._judge, self._rooms, self._blocked = judge, rooms, blocked
+        self._seating, self._clearing, self._blocked = seating, clearing, blocked
         self.waiting: OrderedSet[Gang] = {}
         self._gathering: dict[str, Gang] = {}
 
@@ -90,54 +92,47 @@ class Gangs:
         return self._start_if_ready(gang) if gang.is_seated else self._seat_if_it_fits(gang)
 
     def _seat_if_it_fits(self, gang: Gang) -> bool:
-        if not gang.may_fit or self._blocked.can_launch_above(self._priority_of(gang)):
+        priority, kept_for = self._priority_of(gang), self._blocked.kept_for
+        is_held_back = priority < max(kept_for.values(), default=priority)
+        if not gang.may_fit or is_held_back or self._blocked.can_go_on_above(priority):
             return False
-        for find in (self._rooms.best, self._rooms.tightest):
-            if seats := self._try(gang, find):
-                self._seat(gang, seats)
+        if seats := self._seating.now(gang.members, gang.terms.at_least):
+            self._seat(gang, seats)
+            return True
+        gang.may_fit, kept_before = False, kept_for.get(gang)
+        has_cleared = self._clear_room(gang, priority)
+        return has_cleared or kept_for.get(gang) != kept_before
+
+    def _clear_room(self, gang: Gang, priority: int) -> bool:
+        """A victim has only one heir, so a gang waits until those that it would share are gone."""
+        members, at_least, kept_for = gang.members, gang.terms.at_least, self._blocked.kept_for
+        if gang in kept_for:
+            kept_for[gang] = -inf  # from now on, only from spares
+        if seats := self._seating.once_gone(members, at_least):
+            victims = [
+                it for room in seats.values() if isinstance(room, Room) for it in room.victims
+            ]
+            idle = [victim for victim in victims if victim in victim.invoker.available]
+            if any(it.queue.waiting and it.function.priority >= priority for it in idle):
+                return False  # its own requests would take the room back
+            kept_for[gang] = priority
+            return self._clearing.evict(idle)
+        if self._cluster.has_priorities and (
+            victims := self._seating.to_preempt(members, at_least)
+        ):
+            kept_for[gang] = priority
+            for displaced in self._clearing.preempt(victims, by=f"gang {gang.terms.name}"):
+                self._requests.admit(displaced)
+            return True
+        for function in dict.fromkeys(self._cluster.functions[it.function] for it in members):
+            if self._clearing.within_namespace(function) or self._clearing.of_repelling(function):
+                kept_for.setdefault(gang, -inf)
                 return True
-        gang.may_fit = False
-        functions = dict.fromkeys(self._cluster.functions[it.function] for it in gang.members)
-        has_evicted = self._evict_for(gang) or any(map(self._blocked.clear_quota, functions))
-        self._blocked.spares_wait |= has_evicted
-        return has_evicted
-
-    def _try(
-        self, gang: Gang, find: Callable[[Function], Room | None], shares_victims: bool = False
-    ) -> Seats:
-        """A place for each member that has one, if they are enough."""
-        fleet, functions, seats = self._judge.fleet, self._cluster.functions, Seats()
-        unseated = sorted(
-            gang.members, key=lambda it: _size_of(functions[it.function]), reverse=True
-        )
-        with fleet.draft():
-            for member in unseated:  # first, so that no other member evicts what one could use
-                idle = filter(fleet.is_unclaimed, reversed(functions[member.function].available))
-                if container := next(idle, None):
-                    seats[member] = container
-                    fleet.pretend_taken(container)
-            for _ in range(2):  # again for any that must be near a later one
-                for member in [it for it in unseated if it not in seats]:
-                    if room := find(function := functions[member.function]):
-                        seats[member] = room
-                        for victim in room.victims if shares_victims else ():
-                            fleet.pretend_gone(victim)
-                        fleet.pretend_launch(
-                            function, room.invoker, () if shares_victims else room.victims
-                        )
-        return seats if len(seats) >= gang.terms.at_least else {}
-
-    def _evict_for(self, gang: Gang) -> bool:
-        """A victim has one heir, so members that would share its room wait until it is gone."""
-        seats = self._try(gang, self._rooms.tightest, shares_victims=True)
-        victims = [it for room in seats.values() if isinstance(room, Room) for it in room.victims]
-        idle = [victim for victim in victims if victim in victim.invoker.available]
-        for victim in idle:
-            self._containers.remove(victim, ColdReason.EVICTED)
-        return bool(idle)
+        return False
 
     def _seat(self, gang: Gang, seats: Seats) -> None:
         gang.is_seated = True
+        self._blocked.kept_for.pop(gang, None)
         for member, seat in seats.items():
             if isinstance(seat, Container):
                 self._requests.attach(member, seat)
@@ -186,19 +181,12 @@ class Gangs:
 
     def _disband(self, gang: Gang) -> None:
         del self.waiting[gang]
-        self._blocked.spares_wait &= bool(self.waiting)
+        self._blocked.kept_for.pop(gang, None)
         self._effects.alarms.clear(gang.time_out)
         if self._gathering.get(gang.terms.name) is gang:
             del self._gathering[gang.terms.name]
 
     def _priority_of(self, gang: Gang) -> int:
+        """Its lowest, since whoever may preempt one member can undo them all."""
         functions = (self._cluster.functions.get(member.function) for member in gang.members)
-        return max((function.priority for function in functions if function), default=0)
-
-
-def _size_of(function: Function) -> tuple[int, int, int]:
-    return (
-        sum(function.spec.needs.resources.values()),
-        function.spec.memory,
-        function.spec.needs.cpu,
-    )
+        return min((function.priority for function in functions if function), default=0)

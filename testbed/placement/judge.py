@@ -10,8 +10,10 @@ import numpy as np
 
 from testbed.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.core.pod_spec import DEFAULT_PROFILE
+from testbed.core.specs import MEMORY
 from testbed.placement.fleet import Fleet
 from testbed.placement.plugin import Plugin
+from testbed.placement.plugins.resources_fit import lack_of
 from testbed.placement.profiles import Blame, plugins_of
 from testbed.placement.roster import Mask, Numbers
 from testbed.placement.rules import Profile, Rules
@@ -29,6 +31,10 @@ class Verdict:
     @cached_property
     def invokers(self) -> OrderedSet[Invoker]:
         return {self.fleet.invokers[it]: None for it in np.flatnonzero(self.feasible).tolist()}
+
+    def but_for(self, reason: str) -> "Verdict":
+        others = [rejection for rejection in self.rejections if rejection[1] != reason]
+        return Verdict(self.fleet, others, ~self.fleet.any_of(mask for _, _, mask in others))
 
     def reasons_at(self, position: int) -> dict[str, str]:
         """Each with its plug-in."""
@@ -132,6 +138,15 @@ class Judge:
             feasible = standing.feasible & ~fleet.any_of(mask for _, _, mask in rejections)
             verdict = Verdict(fleet, standing.rejections + rejections, feasible)
             self._current[function] = verdict
+        return verdict
+
+    def once_memory_is_free(self, function: Function) -> Verdict:
+        """Where it may wait in line for memory, as a function with no constraint would."""
+        verdict = self.current(function)
+        if function.spec.needs.scheduling.affinity.pod_affinity.required:
+            return verdict  # it may not evict every idle container, and would hold up the line
+        verdict = verdict.but_for(lack_of(MEMORY))
+        verdict.feasible &= self.standing(function).feasible
         return verdict
 
     def sample(self, function: Function, feasible: Mask) -> Numbers:

@@ -11,12 +11,15 @@ from testbed.core.policy import Launch, Plan
 from testbed.core.records import ContainerRecord, Record
 from testbed.core.specs import GangTerms
 from testbed.placement.blocked import Blocked
-from testbed.placement.departures import Departures
+from testbed.placement.clearing import Clearing
+from testbed.placement.departures import Departures, graces_s
 from testbed.placement.descheduler import Descheduler
 from testbed.placement.gangs import Gangs
 from testbed.placement.judge import Judge
-from testbed.placement.rooms import Rooms
+from testbed.placement.preemption import ways_to_preempt
+from testbed.placement.rooms import Room, Rooms
 from testbed.placement.rules import Rules
+from testbed.placement.seating import Seating
 
 QUEUED, GONE = Phase.QUEUED, Phase.GONE
 
@@ -27,8 +30,9 @@ class Placer:
         defaults = self._adviser.policy.profile or {}
         self.judge = judge = Judge(self._cluster, rules, defaults, self._adviser.blame)
         self._rooms = rooms = Rooms(self._cluster, judge)
-        self._blocked = Blocked(parts, rules, judge, rooms)
-        self._gangs = Gangs(parts, judge, rooms, self._blocked)
+        clearing = Clearing(parts, judge)
+        self._blocked = Blocked(parts, judge, rooms, clearing)
+        self._gangs = Gangs(parts, Seating(self._cluster, judge, rooms), clearing, self._blocked)
         self._departures = Departures(parts, judge)
         self._descheduler = Descheduler(parts, rules.descheduler, judge, self._departures)
         self._eligible: dict[Function, OrderedSet[Invoker]] = {}
@@ -40,13 +44,14 @@ class Placer:
         return self.judge.standing(function).invokers
 
     def eligible(self, function: Function) -> OrderedSet[Invoker]:
-        """Where it may have a new container, or has one free. Failing those, where it has any."""
+        """Where it may have a new container, or has one free. Or else where it may wait."""
         if self.judge.is_restricted(function):
             invokers = self.judge.current(function).invokers
         elif invokers := self.suitable(function):
             return invokers
         invokers = invokers | {container.invoker: None for container in function.available}
         invokers = invokers or {container.invoker: None for container in function.containers}
+        invokers = invokers or self.judge.once_memory_is_free(function).invokers
         if invokers != self._eligible.get(function):
             self._eligible[function] = invokers
         return self._eligible[function]
@@ -78,6 +83,16 @@ class Placer:
 
         return place_together(queues, self.judge, self._rooms)
 
+    def preemptions(self, function: Function) -> list[Room]:
+        """For `testbed place`: each way, with the idle containers that it would cost too."""
+        ways, fleet = ways_to_preempt(function, self.judge), self.judge.fleet
+        for invoker, victims in ways:
+            with fleet.draft():
+                for victim in victims:
+                    fleet.pretend_gone(victim)
+                victims += self._rooms.victims(function, invoker) or []
+        return ways
+
     # Orders
 
     def blocks(self, queue: Queue) -> bool:
@@ -88,7 +103,11 @@ class Placer:
         # An earlier launch of the same plan may have needed more victims than the policy knew.
         if (victims := self.complete_room(function, invoker, launch.victims)) is not None:
             victims = self._rooms.victims(function, invoker, victims)
-        if victims is None or (not launch.queue.waiting and len(victims) > len(launch.victims)):
+        if victims is None:
+            return False
+        # Such spares would be launched again and again.
+        is_wasteful = len(victims) > len(launch.victims) or graces_s(function, invoker)
+        if is_wasteful and not launch.queue.waiting:
             return False
         self._requests.launch_for(Launch(launch.queue, invoker, victims, launch.reason))
         return True
@@ -132,7 +151,7 @@ class Placer:
             self._departures.count_down(self._cluster.containers[record.container])
         elif record.phase is GONE:
             self._departures.forget(record.container)
-        if record.phase is not BUSY and (self._gangs.waiting or self._cluster.has_priorities):
+        if record.phase is not BUSY and (self._gangs.waiting or self._blocked.in_vain):
             self._room_may_have_come()
 
     def invokers_changed(self) -> None:
@@ -153,5 +172,5 @@ class Placer:
         self._room_may_have_come()
 
     def _room_may_have_come(self) -> None:
-        self._blocked.room_may_have_come()
+        self._blocked.in_vain.clear()
         self._gangs.room_may_have_come()

@@ -1,10 +1,11 @@
 """Which containers of lower priority must go for one that has no other place, as in Kubernetes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from testbed.core.lifecycle import LIVE
 from testbed.core.model import Container, Function, Invoker
+from testbed.placement.fleet import Fleet
 from testbed.placement.judge import FEWEST_SCORED, Judge
 from testbed.placement.rooms import Room
 
@@ -23,6 +24,27 @@ def is_at_work(container: Container) -> bool:
     return container.phase in LIVE and container not in container.invoker.available
 
 
+def below(priority: int, containers: Iterable[Container]) -> list[Container]:
+    """The live ones of lower priority, the most important first."""
+    lower = (it for it in containers if it.phase in LIVE and it.function.priority < priority)
+    return sorted(lower, key=lambda it: (not is_at_work(it), -it.function.priority, it.started_at))
+
+
+def fewest_that_will_do(
+    removable: list[Container], fleet: Fleet, has_a_place: Callable[[], object]
+) -> list[Container]:
+    """In a draft, all go. Then each is put back in turn, if there is still a place."""
+    for container in removable:
+        fleet.pretend_gone(container)
+    victims: list[Container] = []
+    for container in removable if removable and has_a_place() else ():
+        fleet.pretend_gone(container, is_gone=False)
+        if not has_a_place():
+            fleet.pretend_gone(container)
+            victims.append(container)
+    return victims
+
+
 def _ways(function: Function, judge: Judge) -> Iterator[Room]:
     fleet = judge.fleet
     hopeful = judge.standing(function).feasible & (fleet.lowest_priority < function.priority)
@@ -34,29 +56,11 @@ def _ways(function: Function, judge: Judge) -> Iterator[Room]:
 
 
 def _victims_on(invoker: Invoker, function: Function, judge: Judge) -> list[Container]:
-    """All go; then each is put back, the most important first, if there is still a place."""
-    fleet = judge.fleet
-
-    def has_a_place() -> bool:
-        return bool(judge.current(function).feasible[fleet.positions[invoker]])
-
-    lower = [
-        it
-        for it in invoker.containers
-        if it.phase in LIVE and it.function.priority < function.priority
-    ]
-    lower.sort(key=lambda it: (not is_at_work(it), -it.function.priority, it.started_at))
-    for container in (removable := [*lower, *invoker.leaving]):
-        fleet.pretend_gone(container)
-    if not has_a_place():
-        return []
-    victims = []
-    for container in removable:
-        fleet.pretend_gone(container, is_gone=False)
-        if not has_a_place():
-            fleet.pretend_gone(container)
-            victims.append(container)
-    return victims
+    position = judge.fleet.positions[invoker]
+    removable = [*below(function.priority, invoker.containers), *invoker.leaving]
+    return fewest_that_will_do(
+        removable, judge.fleet, lambda: judge.current(function).feasible[position]
+    )
 
 
 def _cost(room: Room) -> tuple[float, ...]:

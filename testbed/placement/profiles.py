@@ -1,6 +1,6 @@
 """A profile's plug-ins with their weights: the built-in ones, and any from a user's file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,6 +63,9 @@ def _read(path: Path) -> list[Plugin]:
         raise BadInputError(f"{path} needs `plugins = [...]`, a list of Plugin objects")
     if not all(type(it.weight) is int and 0 <= it.weight <= 10**6 for it in plugins):
         raise BadInputError(f"{path}: a weight is a whole number from 0 to 1,000,000")
+    for kind in map(type, plugins):
+        if all(getattr(kind, it) is getattr(Plugin, it) for it in ("exclude", "filter", "score")):
+            raise BadInputError(f"{path}: {kind.__name__} needs an exclude, a filter or a score")
     return plugins
 
 
@@ -101,7 +104,13 @@ class Guarded(Plugin):
         self, method: Callable[[Function, Fleet], Rejections], function: Function, fleet: Fleet
     ) -> Rejections:
         def checked() -> list[tuple[str, Mask]]:
-            given = [(str(reason), np.array(mask)) for reason, mask in method(function, fleet)]
+            pairs = method(function, fleet)
+            pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
+            if not isinstance(pairs, list | tuple) or any(
+                not isinstance(it, tuple) or len(it) != 2 for it in pairs
+            ):
+                raise IllegalDecisionError("a filter must yield pairs, as in `yield reason, mask`")
+            given = [(str(reason), np.array(mask)) for reason, mask in pairs]
             if any(it.shape != fleet.everyone.shape or it.dtype != bool for _, it in given):
                 raise IllegalDecisionError(
                     "a mask must be True or False for each of fleet.invokers"

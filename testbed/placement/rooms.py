@@ -28,8 +28,8 @@ class Rooms:
             return None
         return self._highest(function, candidates, self._judge.totals(function, candidates))
 
-    def tightest(self, function: Function) -> Room | None:
-        """Leaves the largest gaps for those that follow."""
+    def by_gap(self, function: Function, largest: bool) -> Room | None:
+        """Where the most of it would fit, or the fewest."""
         fleet, candidates = self._judge.fleet, self._judge.current(function).feasible.nonzero()[0]
         amounts = fleet.amounts(function).items()
         holds = [
@@ -38,7 +38,9 @@ class Rooms:
         fewest = holds[0]
         for other in holds[1:]:
             fewest = fewest.clip(max=other)
-        return self._highest(function, candidates, fewest.max(initial=0) - fewest)
+        return self._highest(
+            function, candidates, fewest if largest else fewest.max(initial=0) - fewest
+        )
 
     def victims(
         self, function: Function, invoker: Invoker, given: Sequence[Container] = ()

@@ -23,7 +23,7 @@ def cells(rig):
     return {name: cell.phase for name, cell in rig.cluster.stem_cells.items()}
 
 
-@pytest.mark.parametrize("policy", BUILT_IN)
+@pytest.mark.parametrize("policy", [it for it in BUILT_IN if it != "flow"])  # it waits for a batch
 def test_a_launch_takes_one_which_is_replaced_and_never_offered_again(policy):
     rig = stocked(policy)
     assert rig.arrive("f") == [Create("i0", "c1", "f", stem_cell="s1")]

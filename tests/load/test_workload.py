@@ -92,7 +92,7 @@ def test_a_snapshot_repeats_the_workload(name, tmp_path):
     copy = read_workload(str(tmp_path))
     assert draw_schedule(copy, 7) == draw_schedule(workload, 7)
     assert (copy.packages, copy.expect) == (workload.packages, workload.expect)
-    assert (copy.name, digest(copy)) == (name, digest(workload))
+    assert (copy.name, digest(copy)) == (workload.name, digest(workload))
 
 
 def test_the_digest_follows_the_load_and_not_the_policy():

@@ -15,7 +15,7 @@ from testbed.placement.rules import Pressure, Rules
 from testbed.policies.sources import BUILT_IN
 from testbed.quantities import decode_quantity
 from testbed.scheduler.pressure import PressureTaints
-from tests.placement.pods import ZONE, apart, taint
+from tests.placement.pods import ZONE, apart, near, taint
 from tests.rig import Rig
 
 every_policy = pytest.mark.parametrize("policy", BUILT_IN)
@@ -159,6 +159,78 @@ def test_two_large_gangs_run_one_after_the_other(policy):
     assert sorted(rig.running()) == ["r2", "r3"]
     rig.end()
     assert sorted(rig.running()) == ["r4", "r5", "r6"]
+
+
+@every_policy
+def test_a_gang_of_higher_priority_preempts_no_more_than_it_needs(policy):
+    rig = Cluster(policy, slots=3)
+    rig.deploy("top", scheduling={"priority": 9})
+    for name in "fghf":
+        rig.ask(name)
+    rig.ask("top", 2, GangTerms("job", 2, 2, 60))
+    assert rig.outcomes() == {"r2": "preempted", "r3": "preempted"}
+    assert sorted(rig.running()) == ["r1", "r5", "r6"]
+
+
+@every_policy
+def test_a_gang_does_not_evict_what_a_higher_priority_is_about_to_use(policy):
+    rig = Cluster(policy, slots=2)
+    rig.deploy("top", 256, max_containers=1, scheduling={"priority": 1})
+    rig.ask("top", 3)
+    rig.ask("f", 2, GangTerms("job", 2, 2, 60))
+    for _ in range(4):
+        rig.end()
+    assert list(rig.outcomes().values()) == ["ok"] * 5
+    assert sum(isinstance(it, Create) for it in rig.commands) == 3
+
+
+def test_a_gang_that_must_keep_together_starts_where_all_of_it_fits():
+    rig = Cluster(invokers=0)
+    rig.join("a", slots=16, resources={"gpu": 2})
+    rig.join("b", resources={"gpu": 4})
+    rig.deploy("f", resources={"gpu": 1}, labels={"app": "f"}, scheduling=near("f"))
+    rig.ask("f", 4, GangTerms("job", 4, 4, 60))
+    assert list(rig.running().values()) == ["b"] * 4
+
+
+@every_policy
+def test_idle_containers_that_repel_a_function_give_way_if_it_has_no_other_place(policy):
+    rig = Cluster(policy, invokers=0)
+    for name in ("i0", "i1"):
+        rig.join(name, labels={ZONE: "a"})
+    rig.deploy("f", labels={"app": "f"})
+    rig.deploy("g", scheduling=apart("f", ZONE))
+    rig.ask("f", 2, GangTerms("job", 2, 2, 60))
+    rig.end()
+    rig.ask("g")
+    assert list(rig.running()) == ["r3"] and rig.homes("f") == {}
+
+
+@pytest.mark.parametrize("policy", ["adaptive", "ch-p2c"])
+def test_asking_for_cpu_does_not_lose_a_function_its_turn_for_memory(policy):
+    rig = Cluster(policy, invokers=0, slots=2)
+    rig.join("i0", cpu=4000)
+    rig.deploy("large", 256, cpu=100)
+    rig.ask("f")
+    rig.ask("g")
+    rig.ask("large")
+    for name in "fg" * 20:
+        rig.ask(name)
+        rig.end(next(iter(rig.running())))
+    assert rig.outcomes().get("r3") == "ok"
+
+
+def test_no_spare_is_launched_where_it_may_not_stay():
+    rig = Cluster("knative", invokers=0)
+    rig.join("i0", taints=[taint("k", "NoExecute")])
+    briefly = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}
+    rig.deploy("f", scheduling={"tolerations": [briefly]})
+    rig.ask("f")
+    rig.end()
+    rig.settle(10)
+    assert (
+        rig.outcomes() == {"r1": "ok"} and sum(isinstance(it, Create) for it in rig.commands) == 1
+    )
 
 
 def test_a_gang_waits_for_its_slowest_container_and_a_failed_one_releases_the_rest():

@@ -164,6 +164,13 @@ def test_preemption_evicts_the_idle_first_and_cures_anti_affinity_but_no_taint(a
     assert ask(invokers, never).chosen is None
 
 
+def test_idle_containers_are_among_what_preemption_would_cost(ask):
+    both = node(
+        "a", ranked("busy", 0, memory="512Mi"), ranked("idle", 0, memory="512Mi", state="idle")
+    )
+    assert ask([both], ranked("new", 9, memory="1Gi")).victims == {"a": ["busy", "idle"]}
+
+
 def test_the_lowest_sum_of_priorities_decides_before_the_number_of_victims(ask):
     a = node("a", ranked("a1", 5, memory="512Mi"), ranked("a2", 4, memory="512Mi"))
     b = node("b", ranked("b1", 5, memory="512Mi"), ranked("b2", 1, memory="512Mi"))

@@ -71,6 +71,12 @@ def anchors_of(function: Function, fleet: Fleet) -> list[Container]:
     ]
 
 
+def repels(function: Function, other: Function) -> bool:
+    needs = function.spec.needs
+    terms = needs.scheduling.affinity.pod_anti_affinity.required
+    return any(group_of([term], needs).includes(other.spec.needs) for term in terms)
+
+
 def _shunned(function: Function, fleet: Fleet) -> Iterator[Tally]:
     needs = function.spec.needs
     for term in needs.scheduling.affinity.pod_anti_affinity.required:

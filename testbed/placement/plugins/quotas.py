@@ -31,7 +31,8 @@ class Quotas(Plugin):
 
     def filter(self, function: Function, fleet: Fleet) -> Rejections:
         spec, limit = function.spec, function.spec.needs.max_containers
-        if self.namespace_is_full(function, fleet):
+        in_all = self._own(function).max_containers
+        if in_all is not None and fleet.census.in_namespace[spec.needs.namespace] >= in_all:
             yield is_full(spec.needs.namespace), fleet.everyone
         if limit is not None and fleet.census.of_name[spec.name] >= limit:
             yield "the function is at its max_containers", fleet.everyone
@@ -40,12 +41,6 @@ class Quotas(Plugin):
         return (function.spec.needs.max_containers, self._own(function).max_containers) != (
             None,
             None,
-        )
-
-    def namespace_is_full(self, function: Function, fleet: Fleet) -> bool:
-        limit = self._own(function).max_containers
-        return (
-            limit is not None and fleet.census.in_namespace[function.spec.needs.namespace] >= limit
         )
 
     def _own(self, function: Function) -> Namespace:

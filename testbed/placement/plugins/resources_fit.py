@@ -16,10 +16,10 @@ class NodeResourcesFit(Plugin):
 
     def exclude(self, function: Function, fleet: Fleet) -> Rejections:
         for resource, amount in fleet.amounts(function).items():
-            yield _lack_of(resource), fleet.capacity[resource] < amount
+            yield lack_of(resource), fleet.capacity[resource] < amount
         for resource, amount in function.spec.needs.resources.items():
             if amount and resource not in fleet.capacity:
-                yield _lack_of(resource), fleet.everyone
+                yield lack_of(resource), fleet.everyone
 
     def filter(self, function: Function, fleet: Fleet) -> Rejections:
         anchors = anchors_of(function, fleet)
@@ -27,7 +27,7 @@ class NodeResourcesFit(Plugin):
             room = fleet.room[resource].copy() if anchors else fleet.room[resource]
             for it in anchors:
                 room[fleet.positions[it.invoker]] -= fleet.amounts(it.function).get(resource, 0)
-            yield _lack_of(resource), room < amount
+            yield lack_of(resource), room < amount
 
     def restricts(self, function: Function, fleet: Fleet) -> bool:
         return len(fleet.amounts(function)) > 1
@@ -49,5 +49,5 @@ class NodeResourcesFit(Plugin):
         return scores
 
 
-def _lack_of(resource: str) -> str:
+def lack_of(resource: str) -> str:
     return "Too many containers" if resource == CONTAINERS else f"Insufficient {resource}"

@@ -33,8 +33,8 @@ def find_starved(cluster: Cluster, forecast: Forecast) -> Starved | None:
     for queue in sorted(waits_s, key=waits_s.__getitem__, reverse=True):
         if waits_s[queue] <= TURN_S:
             break
-        if (memory := queue.function.spec.memory) < too_large:
-            eligible = cluster.eligible(queue.function)
+        memory = queue.function.spec.memory
+        if memory < too_large and (eligible := cluster.eligible(queue.function)):
             rooms_in_s = {invoker: _room_in_s(memory, invoker, forecast) for invoker in eligible}
             soonest = min(rooms_in_s, key=rooms_in_s.__getitem__)
             # Behind very long calls, holding the rest of an invoker would only starve others too.
