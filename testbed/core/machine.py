@@ -127,10 +127,15 @@ class Core:
     def _give_work(self, container: Container) -> None:
         if container.request is not None:
             self._requests.run(container.request)
-        elif container.queue.waiting and self._serves_at_once:
-            placement = self.cluster.placement
-            if placement is None or not placement.is_outranked(container.function):
-                self._requests.serve_oldest(container.queue)
+        elif container.queue.waiting and self._may_serve_at_once(container):
+            self._requests.serve_oldest(container.queue)
+
+    def _may_serve_at_once(self, container: Container) -> bool:
+        if (placement := self.cluster.placement) is None or not self.cluster.has_priorities:
+            return self._serves_at_once
+        if container.calls == 0:  # or two functions could evict each other's before any call ran
+            return True
+        return self._serves_at_once and not placement.is_outranked(container.function)
 
     # Containers
 

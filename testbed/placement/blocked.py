@@ -110,6 +110,10 @@ class Blocked:
             return False
         if function.priority < max(self.kept_for.values(), default=-inf):
             return False
+        if any(
+            it.can_serve and it.function.priority > function.priority for it in self._cluster.line
+        ):
+            return False  # its free container is not idle
         if clearing.within_namespace(function) or clearing.of_repelling(function):
             self.kept_for[queue] = -inf
             return True

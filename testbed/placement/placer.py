@@ -62,7 +62,7 @@ class Placer:
         return None if verdict.feasible.any() else verdict.summary()
 
     def is_outranked(self, function: Function) -> bool:
-        return self._cluster.has_priorities and self._blocked.is_outranked(function.priority)
+        return self._blocked.is_outranked(function.priority)
 
     def complete_room(
         self, function: Function, invoker: Invoker, victims: Sequence[Container]

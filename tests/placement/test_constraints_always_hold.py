@@ -122,6 +122,7 @@ class Watched(list):
 
     def append(self, record):
         self.check(record)
+        super().append(record)
 
 
 class Constrained(RuleBasedStateMachine):
