@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterator
+from itertools import product
 from statistics import fmean, median
 from time import perf_counter
 
@@ -42,8 +43,8 @@ def _placements_a_second(bench: Bench) -> float:
 
 
 def measure_warm() -> Iterator[Finding]:
-    cases = [(policy, None) for policy in BUILT_IN if policy != "knative"]  # it would scale to zero
-    for policy, scheduling in [*cases, ("kubernetes", apart_and_spread), ("cas", apart_and_spread)]:
+    policies = [it for it in BUILT_IN if it != "knative"]  # which would scale these to zero
+    for scheduling, policy in product([None, apart_and_spread], policies):
         small, large = (large_cluster(policy, n, scheduling, are_busy=False) for n in (4, INVOKERS))
         rounds = [(_warm_call_s(small), _warm_call_s(large)) for _ in range(WARM_ROUNDS)]
         few, many = map(median, zip(*rounds, strict=True))

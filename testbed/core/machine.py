@@ -114,7 +114,7 @@ class Core:
             return
         assert container.request is not None
         self._requests.answer(container.request, event.run_s, event.failure)
-        if self._containers.vacate(container):
+        if self._containers.vacate(container) and container.queue.waiting:
             self._give_work(container)
 
     def _request_abandoned(self, event: events.RequestAbandoned) -> None:

@@ -1,5 +1,6 @@
 """Arrival patterns. Each yields times in seconds from its own start."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from math import ceil, sqrt
@@ -32,8 +33,9 @@ class Pattern(LoadEntry, kw_only=True):
     def times(self, random: Random) -> Iterator[float]:
         raise NotImplementedError
 
-    def gang_of(self, entry: int, call: int) -> GangTerms | None:
-        return None
+    def gangs(self, entry: int) -> Iterator[GangTerms | None]:
+        """That of each call in turn."""
+        return itertools.repeat(None)
 
 
 class Poisson(Pattern, tag="poisson"):
@@ -119,9 +121,11 @@ class Gangs(Repeating, tag="gangs", kw_only=True):
     def times(self, random: Random) -> Iterator[float]:
         return (repeat * self.every for repeat in range(self.repeats()) for _ in range(self.size))
 
-    def gang_of(self, entry: int, call: int) -> GangTerms:
-        name = f"{self.function[:40]}-{entry}-{call // self.size + 1}"
-        return GangTerms(name, self.size, self.at_least or self.size, float(self.timeout))
+    def gangs(self, entry: int) -> Iterator[GangTerms]:
+        for number in itertools.count(1):
+            name = f"{self.function[:40]}-{entry}-{number}"
+            terms = GangTerms(name, self.size, self.at_least or self.size, float(self.timeout))
+            yield from [terms] * self.size
 
 
 def _unit_poisson(random: Random, until: float) -> Iterator[float]:

@@ -36,9 +36,9 @@ def end_of_load(workload: Workload, last_arrival_s: float) -> float:
 def _draw(
     entry: Pattern, position: int, random: Random, payloads: Iterator[bytes]
 ) -> Iterator[Arrival]:
-    for call, at_s in enumerate(sorted(entry.times(random))):
-        gang = entry.gang_of(position, call)
-        yield Arrival(entry.start + at_s, entry.function, next(payloads), None, gang)
+    start, function, times = float(entry.start), entry.function, sorted(entry.times(random))
+    for at_s, data, gang in zip(times, payloads, entry.gangs(position), strict=False):
+        yield Arrival(start + at_s, function, data, None, gang)
 
 
 def _replay(

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from testbed.core import events
 from testbed.core.commands import ReportMoves
 from testbed.core.constraints import Parts
@@ -15,7 +17,7 @@ from testbed.placement.clearing import Clearing
 from testbed.placement.departures import Departures, graces_s
 from testbed.placement.descheduler import Descheduler
 from testbed.placement.gangs import Gangs
-from testbed.placement.judge import Judge
+from testbed.placement.judge import Judge, Verdict
 from testbed.placement.preemption import ways_to_preempt
 from testbed.placement.rooms import Room, Rooms
 from testbed.placement.rules import Rules
@@ -35,7 +37,7 @@ class Placer:
         self._gangs = Gangs(parts, Seating(self._cluster, judge, rooms), clearing, self._blocked)
         self._departures = Departures(parts, judge)
         self._descheduler = Descheduler(parts, rules.descheduler, judge, self._departures)
-        self._eligible: dict[Function, OrderedSet[Invoker]] = {}
+        self._eligible: dict[Function, Verdict] = {}
         self._lines_need_a_look = True
 
     # Questions
@@ -45,16 +47,21 @@ class Placer:
 
     def eligible(self, function: Function) -> OrderedSet[Invoker]:
         """Where it may have a new container, or has one free. Or else where it may wait."""
-        if self.judge.is_restricted(function):
-            invokers = self.judge.current(function).invokers
-        elif invokers := self.suitable(function):
-            return invokers
-        invokers = invokers | {container.invoker: None for container in function.available}
-        invokers = invokers or {container.invoker: None for container in function.containers}
-        invokers = invokers or self.judge.once_memory_is_free(function).invokers
-        if invokers != self._eligible.get(function):
-            self._eligible[function] = invokers
-        return self._eligible[function]
+        judge = self.judge
+        if not judge.is_restricted(function) and (suitable := self.suitable(function)):
+            return suitable
+        fleet = judge.fleet
+        mask = judge.current(function).feasible.copy()
+        mask[[fleet.positions[it.invoker] for it in function.available]] = True
+        if not mask.any():
+            mask[[fleet.positions[it.invoker] for it in function.containers]] = True
+        if not mask.any():
+            mask = judge.once_memory_is_free(function).feasible
+        # Listing thousands of invokers takes far longer than finding them.
+        known = self._eligible.get(function)
+        if known is None or not np.array_equal(known.feasible, mask):
+            known = self._eligible[function] = Verdict(fleet, [], mask)
+        return known.invokers
 
     def why_nowhere(self, function: Function) -> str | None:
         is_suited = bool(self.suitable(function))
