@@ -16,8 +16,8 @@ demo: .venv/installed
 	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
 test: .venv/installed-test
-	$(BIN)/pytest -m 'not alone' --numprocesses 3 --dist loadfile
-	$(BIN)/pytest -m alone
+	$(BIN)/pytest -m 'not open_loop' --numprocesses 3 --dist loadfile
+	$(BIN)/pytest -m open_loop --numprocesses 2
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

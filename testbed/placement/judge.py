@@ -10,7 +10,7 @@ import numpy as np
 
 from testbed.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.core.pod_spec import DEFAULT_PROFILE
-from testbed.core.specs import MEMORY
+from testbed.core.specs import MEMORY, FunctionSpec
 from testbed.placement.fleet import Fleet
 from testbed.placement.plugin import Plugin
 from testbed.placement.plugins.resources_fit import lack_of
@@ -107,19 +107,9 @@ class Judge:
     def standing(self, function: Function) -> Verdict:
         """Whatever runs. Functions that ask the same of invokers share one."""
         if (verdict := self._standing.get(function)) is None:
-            needs, own = function.spec.needs, function.spec.needs.scheduling
-            profile = self._profiles.get(own.scheduler_name)
-            keys = [
-                it.topology_key
-                for it in own.topology_spread_constraints
-                if it.when_unsatisfiable == "DoNotSchedule"
-            ]
-            repelling = own.affinity.pod_anti_affinity
-            keys += ["", *(it.topology_key for it in repelling.required)]
-            keys += [it.pod_affinity_term.topology_key for it in repelling.preferred]
-            asked = [function.spec.memory, needs.amounts, needs.namespace, keys, own.node_selector]
-            asked += [own.affinity.node_affinity, own.tolerations, own.priority, own.scheduler_name]
-            key = function if profile and profile.plugins else msgspec.msgpack.encode(asked)
+            profile = self._profiles.get(function.spec.needs.scheduling.scheduler_name)
+            # A user's plug-in may go by anything, even the function's name.
+            key = function if profile and profile.plugins else _asked_of_invokers(function.spec)
             verdict = self.fleet.remember((Verdict, key), lambda: self._exclude(function))
             self._standing[function] = verdict
         return verdict
@@ -188,6 +178,21 @@ class Judge:
 
     def _forget_functions(self) -> None:
         self._restricted: dict[Function, bool] = {}
+
+
+def _asked_of_invokers(spec: FunctionSpec) -> bytes:
+    """All that the built-in `exclude`s read. Labels and selectors differ for every function."""
+    needs, own = spec.needs, spec.needs.scheduling
+    apart = own.affinity.pod_anti_affinity
+    terms = [*apart.required, *(it.pod_affinity_term for it in apart.preferred)]
+    return msgspec.msgpack.encode(
+        [
+            *(spec.memory, needs.amounts, needs.namespace, own.priority, own.scheduler_name),
+            *(own.node_selector, own.affinity.node_affinity, own.tolerations),
+            [term.topology_key for term in terms],
+            [(it.topology_key, it.when_unsatisfiable) for it in own.topology_spread_constraints],
+        ]
+    )
 
 
 def how_many_to_score(invokers: int, percentage: int | None) -> int:

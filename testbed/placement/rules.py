@@ -68,7 +68,7 @@ class Descheduling(Struct, frozen=True, omit_defaults=True):
 
 
 class Pressure(Struct, frozen=True, omit_defaults=True):
-    """When an invoker's host is under pressure. The sizes and the hold are the kubelet's."""
+    """When an invoker's host is under pressure."""
 
     memory_available: Size = Size.parse("100Mi")
     disk_free: Size = Size.parse("1Gi")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.driver import containers_of, error_of, rows_of
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 SHORT = """
 cluster: {invokers: 1, memory: 512Mi}

@@ -14,7 +14,7 @@ import pytest
 from testbed.bundled import WORKLOADS
 from tests.conftest import lacking
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 GUIDES = Path(__file__).parents[2] / "docs" / "guides"
 FILE = re.compile(r"`([\w./]+)`:\n\n```(?:python|yaml|json)\n(.*?)```", re.DOTALL)

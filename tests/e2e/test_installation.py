@@ -10,7 +10,7 @@ import pytest
 
 from tests.conftest import lacking
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 CHECKOUT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]

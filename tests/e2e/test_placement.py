@@ -38,7 +38,7 @@ MOST_CONTAINERS = {"resources": 3, "namespaces": 3, "descheduler": 2}
 SLEEPER = "import time\ndef main(params):\n  time.sleep(params.get('s', 0))\n  return time.time()"
 
 
-@pytest.mark.alone
+@pytest.mark.open_loop
 @pytest.mark.parametrize("name", [it for it in bundled_workloads() if it.startswith("placement/")])
 def test_an_example_shows_its_effect(cli, docker, name):
     summary, topic = cli.json("run", name, "--out", "out"), name.removeprefix("placement/")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.driver import containers_of, error_of, eventually, rows_of
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 NOSY = """
 import os

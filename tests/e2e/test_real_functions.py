@@ -155,7 +155,7 @@ def test_a_function_reaches_a_redis_on_the_host(network, cli, redis_port):
     assert "hunter22" not in cli("status", "--json").stdout
 
 
-@pytest.mark.alone
+@pytest.mark.open_loop
 def test_no_value_of_a_variable_reaches_a_run_folder(cli, docker):
     (code := cli.folder / "code").mkdir()
     (code / "own.env").write_text("FROM_FILE=value-of-file")

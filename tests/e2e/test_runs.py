@@ -10,7 +10,7 @@ import pytest
 
 from tests.driver import alive, containers_of, eventually, rows_of
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 CONTENDED = """
 cluster: {invokers: 2, memory: 256Mi}

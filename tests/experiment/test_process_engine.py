@@ -5,7 +5,7 @@ import pytest
 
 from tests.driver import alive, error_of, eventually
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.open_loop
 
 
 def test_a_comparison_needs_no_docker_and_says_what_it_ran_on(cli):
