@@ -124,7 +124,10 @@ class YamlFile:
     def _refuse_unknown_keys(self, kind: inspect.Type, data: Any, keys: Keys) -> None:
         options = kind.types if isinstance(kind, inspect.UnionType) else [kind]
         structs = [option for option in options if isinstance(option, inspect.StructType)]
-        if isinstance(data, list):
+        if isinstance(kind, inspect.LiteralType) and isinstance(data, str):
+            if isinstance(kind.values[0], str) and data not in kind.values:
+                raise self.error(keys, unknown("value", data, filter(None, map(str, kind.values))))
+        elif isinstance(data, list):
             for option in options:
                 if isinstance(option, inspect.ListType):
                     for position, item in enumerate(data):

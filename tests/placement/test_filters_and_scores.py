@@ -191,6 +191,7 @@ def test_a_snapshot_can_ask_another_policy(ask, policy):
             "'weight' is not supported",
         ),
         (required("k", "Gt", "five"), "Gt takes one value"),
+        (required("k", "Notin", "a"), "unknown value 'Notin'; did you mean 'NotIn'"),
         ({"tolerations": [{"value": "x"}]}, "needs the operator Exists"),
         ({"nodeSelector": {"a b": "c"}}, "letters, digits"),
         ({"schedulerName": "defualt-scheduler"}, "did you mean 'default-scheduler'"),
@@ -221,6 +222,13 @@ def test_the_command_shows_a_table_and_json(cli):
     shown = cli("place", path).stdout
     assert "untolerated taint gpu" in shown and "kubernetes places web on b-1." in shown
     assert cli.json("place", path)["rejected"]["b-2"] == ["Insufficient memory"]
+
+
+def test_json_is_utf_8_in_any_locale(cli):
+    (cli.folder / "s.yaml").write_text(
+        yaml.safe_dump({"invokers": [node("zoë")], "function": pod()})
+    )
+    assert cli.json("place", "s.yaml", PYTHONIOENCODING="ascii")["chosen"] == "zoë"
 
 
 def test_a_mistake_in_a_users_plug_in_is_named_with_its_line(cli):
