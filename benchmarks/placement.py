@@ -69,7 +69,7 @@ def _warm_call_s(bench: Bench) -> float:
 def _carry_out(bench: Bench, todo: list[commands.Command]) -> None:
     for command in todo:
         if type(command) is commands.Run:
-            todo += bench.send(events.RequestFinished(command.container, 0.0))
+            todo += bench.send(events.RequestFinished(command.container, command.request, 0.0))
         elif type(command) is commands.Create:
             todo += bench.send(events.ContainerStarted(command.container, ""))
             todo += bench.send(events.ContainerReady(command.container))

@@ -15,8 +15,8 @@ import uvloop
 from benchmarks import bare_path
 from benchmarks.finding import Finding
 from benchmarks.noop import NOOP, testbed_with_noop
+from testbed.children import Child
 from testbed.experiment.figures import nearest_rank
-from testbed.experiment.processes import Child
 from testbed.invoker.engines import EngineSetup
 
 ROUNDS = 5

@@ -14,7 +14,7 @@ from testbed.core.specs import CORDON, GangTerms, Limits, Needs, Traits
 MAX_PARAMS_BYTES = 2**20
 MAX_GANG_SIZE = 256
 MAX_GANG_TIMEOUT_S = 3600
-SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, before and after its requests
+SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, and for recovery from faults
 REQUEST_ID_HEADER = "Testbed-Request-Id"
 START_HEADER = "Testbed-Start"
 COLD_REASON_HEADER = "Testbed-Cold-Reason"
@@ -63,6 +63,7 @@ class InvokerStatus(Struct):
     conditions: Conditions
     containers: list[ContainerStatus]
     traits: Traits = Traits()
+    is_local: bool = False  # the scheduler started it, and starts it again if it dies
 
 
 class InvokerChange(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -110,6 +111,13 @@ class SchedulerStatus(Struct):
     rules_digest: str = ""
 
 
+class FaultStatus(Struct):
+    """An injected fault that the testbed is not over yet."""
+
+    title: str
+    ends_in_s: float | None  # None until it is restored; 0 once it has ended
+
+
 class Status(Struct):
     id: str
     url: str
@@ -118,6 +126,7 @@ class Status(Struct):
     scheduler: SchedulerStatus
     invokers: list[InvokerStatus]
     functions: list[FunctionStatus]
+    faults: list[FaultStatus] = []
 
     @property
     def ready_invokers(self) -> dict[str, InvokerStatus]:

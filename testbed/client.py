@@ -15,6 +15,7 @@ from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.records import MoveRecord, Record
 from testbed.core.specs import GangTerms, Traits
 from testbed.errors import BadInputError, UnavailableError
+from testbed.faults.spec import Fault
 from testbed.home import locate_testbed
 from testbed.package import Package, check_name
 
@@ -68,7 +69,14 @@ class Client:
         return self._ask(api.Status, "GET", "/v1/status", timeout=timeout_s)
 
     def wait_for_launches(self) -> api.Status:
-        return self._wait_until(lambda invoker: not invoker.launching)
+        return self.wait_until(lambda status: not any(it.launching for it in status.invokers))
+
+    def wait_for_recovery(self) -> api.Status:
+        """From the faults that end by themselves."""
+        return self.wait_until(lambda status: all(it.ends_in_s is None for it in status.faults))
+
+    def inject(self, fault: Fault) -> None:
+        self._ask(object, "POST", "/v1/faults", content=msgspec.json.encode(fault, enc_hook=str))
 
     def deploy(self, package: Package) -> None:
         body = msgspec.json.encode(package)
@@ -87,8 +95,12 @@ class Client:
     def make_cold(self, function: str) -> None:
         """Waits for the removals, which would slow the next launch."""
         self._ask(object, "DELETE", f"{_path_of(function)}/containers")
-        self._wait_until(
-            lambda invoker: all(it.state is not Phase.REMOVING for it in invoker.containers)
+        self.wait_until(
+            lambda status: all(
+                it.state is not Phase.REMOVING
+                for invoker in status.invokers
+                for it in invoker.containers
+            )
         )
 
     def change_invoker(self, name: str, change: api.InvokerChange, force: bool = False) -> Traits:
@@ -128,11 +140,11 @@ class Client:
             None if response.is_success else self._decode(api.ErrorReply, response).error,
         )
 
-    def _wait_until(self, has_settled: Callable[[api.InvokerStatus], bool]) -> api.Status:
+    def wait_until(self, has_settled: Callable[[api.Status], bool]) -> api.Status:
         deadline = time.monotonic() + api.SETTLE_PATIENCE_S
         while True:
             status = self.status()
-            if all(map(has_settled, status.invokers)) or time.monotonic() > deadline:
+            if has_settled(status) or time.monotonic() > deadline:
                 return status
             time.sleep(0.05)
 

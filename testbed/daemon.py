@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,11 +23,30 @@ OPEN_FILES = 65_536  # every queued request holds a socket
 
 def run_as_child(kind: type[Settings], serve: Serve[Settings]) -> None:
     """Settings arrive as one line of JSON on standard input, which keeps the token out of `ps`."""
+    signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         line = sys.stdin.buffer.readline()
         run_daemon(msgspec.json.decode(line, type=kind, dec_hook=decode_quantity), serve)
     except UserFacingError as error:
         sys.exit(str(error))
+
+
+def stop_with_parent(stop: asyncio.Event) -> None:
+    """The parent never writes again, so readable means closed."""
+    loop = asyncio.get_running_loop()
+
+    def parent_ended() -> None:
+        loop.remove_reader(sys.stdin)
+        stop.set()
+
+    loop.add_reader(sys.stdin, parent_ended)
+
+
+async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 def run_daemon(settings: Settings, serve: Serve[Settings]) -> None:

@@ -4,8 +4,10 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from testbed.errors import BadInputError
+from testbed.errors import BadInputError, UnavailableError
 from testbed.quantities import Size
+
+DRAFT_PREFIX = ".writing-"
 
 
 def read_bytes(path: Path, limit: Size) -> bytes:
@@ -42,10 +44,26 @@ def check_writable(path: Path) -> None:
         raise BadInputError(f"cannot write {path}: {cause}")
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """A reader, or a crash, finds the old file or the new one, never a part."""
-    with TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+def write_atomically(path: Path, content: bytes, mode: int = 0o600, durable: bool = False) -> None:
+    """A reader, or a kill, finds the old file or the new one. If durable, so does a power cut."""
+    with TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
         draft.touch(mode)
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
+
+
+def write_for_user(path: Path, content: bytes) -> None:
+    """The path may be a device or a link, or in a folder that is not ours, as under CI."""
+    try:
+        target = path.resolve()
+        if (target.is_file() or not path.exists()) and os.access(target.parent, os.W_OK):
+            write_atomically(target, content, mode=0o666)
+        else:
+            path.write_bytes(content)
+    except OSError as error:
+        raise UnavailableError(f"cannot write {path}: {error.strerror}") from None

@@ -18,8 +18,8 @@ class Running(msgspec.Struct):
     format: Literal[1]
     url: str
     scheduler_pid: int
-    invoker_pids: list[int]
     engine: msgspec.Raw
+    has_died: bool = False  # and what it left has been cleared
 
 
 class Home:
@@ -28,6 +28,7 @@ class Home:
         self.functions = self.path / "functions"
         self.logs = self.path / "logs"
         self.costs = self.path / "costs.json"
+        self.scratch = self.path / "scratch"
         self.lock = self.path / "lock"
         self._running = self.path / "running.json"
         self._token = self.path / "token"
@@ -64,6 +65,9 @@ class Home:
         except msgspec.DecodeError as error:
             raise UnavailableError(f"{self._running} is damaged ({error}); delete it") from None
 
+    def is_in_use(self) -> bool:
+        return self._running.exists()
+
     def note_running(self, running: Running) -> None:
         write_atomically(self._running, msgspec.json.encode(running))
 
@@ -78,6 +82,11 @@ def locate_testbed() -> tuple[str, str]:
     home = Home.default()
     running = home.running()
     if running is not None and url in ("", running.url):
+        if running.has_died:
+            raise UnavailableError(
+                f"the scheduler was killed, or crashed (see {home.logs / 'scheduler.log'}); "
+                "`testbed up` brings the testbed back with its functions"
+            )
         return running.url, token or home.token()
     if not url:
         raise UnavailableError("no testbed is up; start one with `testbed up`")

@@ -96,8 +96,11 @@ class Rig:
         self.wait(1e-6)
         return self.start(container) + self.send(events.ContainerReady(container))
 
-    def finish(self, container, run_s=0.0):
-        return self.send(events.RequestFinished(container, run_s))
+    def finish(self, container, run_s=0.0, failure=None):
+        """Ends the call that the container was last sent."""
+        runs = (it for it in reversed(self.commands) if isinstance(it, Run))
+        request = next(run.request for run in runs if run.container == container)
+        return self.send(events.RequestFinished(container, request, run_s, failure))
 
     def gone(self, container):
         return self.send(events.ContainerGone(container))

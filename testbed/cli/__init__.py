@@ -11,12 +11,14 @@ from testbed.cli import (
     catalogs,
     check,
     experiments,
+    faults,
     functions,
     lifecycle,
     placement,
     services,
     sweep,
 )
+from testbed.cli.common import say
 from testbed.errors import UnavailableError, UserFacingError
 
 app = typer.Typer(
@@ -48,6 +50,8 @@ for command in (
     placement.uncordon,
     placement.drain,
     placement.rebalance,
+    faults.fault,
+    faults.soak,
     catalogs.policies,
     catalogs.workloads,
     services.scheduler,
@@ -76,6 +80,10 @@ def _testbed(
     Compare two schedulers:  testbed compare demo --policy ch-p2c --policy cas --repeats 1
     Run your own function:   testbed up; testbed deploy hello hello.py; testbed invoke hello
     """
+    if not {"-h", "--help"} & set(sys.argv):
+        from testbed.experiment.leftovers import clear_leftovers
+
+        clear_leftovers(say)
 
 
 def main() -> None:

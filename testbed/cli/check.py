@@ -71,7 +71,7 @@ def check(
     from testbed.check.saved import SavedBaseline
     from testbed.check.verdict import run_check
     from testbed.experiment.folder import choose_folder
-    from testbed.files import check_writable
+    from testbed.files import check_writable, write_for_user
     from testbed.report.check_terminal import show_check
     from testbed.report.check_text import conclusion
     from testbed.report.junit import as_junit
@@ -93,9 +93,9 @@ def check(
 
     present(result, show_check, as_json, folder)
     if junitxml:
-        junitxml.write_text(as_junit(result, allow_inconclusive), encoding="utf-8")
+        write_for_user(junitxml, as_junit(result, allow_inconclusive).encode())
     if markdown:
-        markdown.write_text(as_markdown(result), encoding="utf-8")
+        write_for_user(markdown, as_markdown(result).encode())
     if result.verdict is Verdict.FAIL:
         raise typer.Exit(UserFacingError.exit_code)
     if result.verdict is Verdict.INCONCLUSIVE and not (allow_inconclusive and result.valid):

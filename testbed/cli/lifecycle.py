@@ -89,7 +89,7 @@ def up(
     if foreground:
         with suppress(KeyboardInterrupt):
             if testbed.wait() != 0:
-                raise UnavailableError(f"{testbed.deaths()[0]}; see {testbed.home.logs}")
+                raise UnavailableError(f"{testbed.death()}; see {testbed.home.logs}")
             return
         testbed.stop()
 
@@ -149,9 +149,9 @@ def _is_built_from(status: "Status", blueprint: "Blueprint") -> bool:
     from testbed.experiment.plan import policy_was_edited
     from testbed.load.schema import InvokerEntry
 
-    entries, running = blueprint.cluster.each_invoker(), status.ready_invokers.values()
+    entries, running = blueprint.cluster.each_invoker(), status.invokers
     return (
-        {it.name: InvokerEntry.of(it.name, it.memory, it.traits) for it in running}
+        {it.name: InvokerEntry.of(it.name, it.memory, it.traits) for it in running if it.is_local}
         == {it.name: InvokerEntry.of(it.name, it.memory, it.traits()) for it in entries}
         and status.scheduler.rules_digest == blueprint.rules.digest()
         and (status.policy, status.engine) == (blueprint.policy, blueprint.engine.info.kind)

@@ -61,7 +61,7 @@ def invoker(
     taints: Annotated[list[str] | None, typer.Option("--taint", metavar="KEY=VALUE:EFFECT")] = None,
     engine: Engine = EngineKind.DOCKER,
     heartbeat_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Touched each second, for a health check.")
+        Path | None, typer.Option(metavar="FILE", help="Touched while joined, for a health check.")
     ] = None,
 ) -> None:
     """Run one invoker, for the scheduler that TESTBED_URL and TESTBED_TOKEN name."""

@@ -17,7 +17,7 @@ POLICY_FAILED = "the policy failed"
 
 
 @dataclass(frozen=True)
-class Fault:
+class PolicyFault:
     message: str
     error: BaseException
 
@@ -30,7 +30,7 @@ class Adviser:
 
     def __init__(self, policy: Policy, cluster: Cluster) -> None:
         self.policy = policy
-        self.fault: Fault | None = None
+        self.fault: PolicyFault | None = None
         self._cluster = cluster
 
     def route(self, function: Function) -> Route | None:
@@ -113,4 +113,4 @@ class Adviser:
         if isinstance(error, KeyboardInterrupt):
             raise error
         if self.fault is None:
-            self.fault = Fault(f"{POLICY_FAILED} at {describe_fault(error, part)}", error)
+            self.fault = PolicyFault(f"{POLICY_FAILED} at {describe_fault(error, part)}", error)

@@ -29,6 +29,8 @@ class Alarms(Generic[Key]):
             self._in_heap_at[key] = at
             heappush(self._heap, (at, next(self._tie_breaker), key))
             self.next_at = self._heap[0][0]
+        elif at == inf:  # nothing would ever drop the key
+            self.clear(key)
 
     def clear(self, key: Key) -> None:
         self._deadlines.pop(key, None)

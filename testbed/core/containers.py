@@ -12,6 +12,8 @@ from testbed.core.policy import Launch
 from testbed.core.records import TOOK_STEM_CELL, ContainerRecord, StartRecord
 from testbed.core.specs import Limits
 
+REPEAT_REMOVAL_S = 60.0
+
 
 class Containers:
     def __init__(
@@ -154,7 +156,12 @@ class Containers:
         self._move(container, Phase.REMOVING, reason)
         if container.heir is None:
             self._offer_memory_of(container)
+        self.order_removal(container)
+
+    def order_removal(self, container: Container | StemCell) -> None:
+        """The order is repeated until it is confirmed, or its memory would be lost for good."""
         self._effects.commands.append(Remove(container.invoker.spec.name, container.id))
+        self._effects.alarms.set(container, self._cluster.now + REPEAT_REMOVAL_S)
 
     def cancel(self, container: Container) -> None:
         """Drop a launch that the engine has not heard of."""
@@ -168,6 +175,7 @@ class Containers:
         invoker, heir = container.invoker, container.heir
         del self._cluster.containers[container.id], invoker.containers[container]
         invoker.leaving.pop(container, None)
+        self._effects.alarms.clear(container)
         self.leave_engine(container)
         inherited = 0
         if heir is not None:

@@ -48,6 +48,7 @@ class RequestFinished(Event):
     """The function returned or raised, and its container can serve again."""
 
     container: str
+    request: str
     run_s: float
     failure: Failure | None = None
 

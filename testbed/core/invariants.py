@@ -100,5 +100,6 @@ def _check_requests(cluster: Cluster, queues: set[Queue]) -> None:
     places = Counter(request for queue in queues for request in queue.waiting)
     places.update(each.request for each in cluster.containers.values() if each.request)
     places.update(it for it in cluster.requests.values() if it.awaits_gang and not it.container)
+    places.update(list(cluster.parked))
     assert places == Counter(cluster.requests.values()), "each request is in exactly one place"
     assert cluster.queued == sum(request.start is None for request in places)

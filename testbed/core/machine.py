@@ -5,12 +5,12 @@ from math import inf
 from typing import Any
 
 from testbed.core import events
-from testbed.core.adviser import Adviser, Fault
+from testbed.core.adviser import Adviser, PolicyFault
 from testbed.core.commands import Command, SetTimer
 from testbed.core.constraints import Parts, Placement, Rules
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
-from testbed.core.lifecycle import AVAILABLE, BUSY, COMING, LIVE, Phase
+from testbed.core.lifecycle import AVAILABLE, COMING, LIVE, Phase
 from testbed.core.model import Cluster, Container, Function, Invoker, Queue, Request, StemCell
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure
 from testbed.core.planner import Planner
@@ -72,7 +72,7 @@ class Core:
         }
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> PolicyFault | None:
         """What the policy did wrong. From then on, every request is refused."""
         return self._adviser.fault
 
@@ -110,10 +110,10 @@ class Core:
 
     def _request_finished(self, event: events.RequestFinished) -> None:
         container = self.cluster.containers.get(event.container)
-        if container is None or container.phase is not BUSY:
+        request = container.request if container else None
+        if container is None or request is None or request.id != event.request:
             return
-        assert container.request is not None
-        self._requests.answer(container.request, event.run_s, event.failure)
+        self._requests.answer(request, event.run_s, event.failure)
         if self._containers.vacate(container) and container.queue.waiting:
             self._give_work(container)
 
@@ -164,10 +164,8 @@ class Core:
         container = self.cluster.containers.get(event.container)
         if container is None or container.phase not in LIVE:
             return
-        if container.phase is Phase.STARTING and container.was_stem_cell:
-            self._requests.clear_out(
-                [container], [], ColdReason.CRASHED
-            )  # none of its code has run
+        if container.phase is Phase.STARTING and container.was_stem_cell:  # none of its code ran
+            self._requests.clear_out([container], [], ColdReason.CRASHED)
             self._containers.leave_engine(container)
         elif container.phase in COMING:
             self._launch_failed(container, event.failure)
@@ -240,6 +238,7 @@ class Core:
 
     def _invoker_joined(self, event: events.InvokerJoined) -> None:
         self._note_traits(self.cluster.add_invoker(event.spec), event.spec.traits)
+        self._requests.admit_parked()
 
     def _invoker_changed(self, event: events.InvokerChanged) -> None:
         if invoker := self.cluster.invokers.get(event.invoker):
@@ -258,6 +257,7 @@ class Core:
         if invoker is None:
             return
         self.cluster.drop_invoker(invoker)
+        self._requests.expect_an_invoker()
         self._stem_cells.lose_all(invoker)
         live = [container for container in invoker.containers if container.phase in LIVE]
         for container in live:
@@ -293,8 +293,12 @@ class Core:
         self._timer_at = inf
         for overdue in self._effects.alarms.due(self.cluster.now):
             match overdue:
+                case Container(phase=Phase.REMOVING) | StemCell(phase=Phase.REMOVING):
+                    self._containers.order_removal(overdue)
                 case Container():
                     self._container_overdue(overdue)
+                case Request() if overdue in self.cluster.parked:
+                    self._requests.admit_again(overdue)
                 case Request():
                     self._request_overdue(overdue)
                 case Queue():

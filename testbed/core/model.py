@@ -208,6 +208,7 @@ class Cluster:
         self.containers: dict[str, Container] = {}
         self.stem_cells: dict[str, StemCell] = {}
         self.requests: dict[str, Request] = {}
+        self.parked: OrderedSet[Request] = {}  # have nowhere to go until a lost invoker is back
         self.line: dict[Queue, float] = {}  # the cluster-wide queues in need, and since when
         self.reserved = 0  # for containers and stem cells
         self.queued = 0  # requests that do not run yet

@@ -1,5 +1,7 @@
 """The record stream: what the core did, and why. Every figure about a run is read from it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from testbed.core.lifecycle import Phase
@@ -75,4 +77,36 @@ class MoveRecord(Struct, tag="move", gc=False):
     dry_run: bool
 
 
-Record = MoveRecord | ContainerRecord | StemCellRecord | StartRecord | RequestRecord
+# The core's shell makes the next two, so no policy observes them.
+
+
+class InvokerRecord(Struct, tag="invoker", gc=False):
+    """An invoker was lost, or one that was lost has joined again."""
+
+    at: float
+    invoker: str
+    state: Literal["lost", "back"]
+    injected: bool = False  # a fault that the user asked for explains the loss
+
+
+FaultStage = Literal["began", "noticed", "ended", "recovered"]
+
+
+class FaultRecord(Struct, tag="fault", gc=False):
+    """An injected fault reached a stage."""
+
+    at: float
+    fault: int  # its number
+    title: str
+    stage: FaultStage
+
+
+Record = (
+    MoveRecord
+    | ContainerRecord
+    | StemCellRecord
+    | StartRecord
+    | RequestRecord
+    | InvokerRecord
+    | FaultRecord
+)

@@ -1,6 +1,7 @@
 """Takes requests from arrival to their one outcome."""
 
 from bisect import insort
+from math import inf
 from operator import attrgetter
 
 from testbed.core.adviser import Adviser
@@ -15,10 +16,12 @@ from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
 
 WAITED_FOR_LAUNCH = {Start.COLD, Start.PREWARMED, None}  # None if it failed meanwhile
+# After an invoker is lost, a call that no other can take waits this long for one to join.
+REJOIN_GRACE_S = 10.0
 
 
 class Requests:
-    """A request is in one place at a time: waiting in its queue, or attached to a container."""
+    """A request is in one place at a time: in its queue, attached to a container, or parked."""
 
     def __init__(
         self,
@@ -34,6 +37,7 @@ class Requests:
         self._adviser = adviser
         self._limits = limits
         self._routes = adviser.policy.route is not None
+        self._parks_until = -inf
 
     def arrive(self, request_id: str, function: str) -> Request:
         request = Request(request_id, function, self._cluster.now)
@@ -45,14 +49,9 @@ class Requests:
         """Route a request that is in no place, and run it, queue it or refuse it."""
         if request.awaits_gang:
             return
-        cluster = self._cluster
-        function = cluster.functions.get(request.function)
-        if function is None:
-            message = f"no function named {request.function!r} is deployed"
-            self.fail(request, ErrorKind.UNKNOWN_FUNCTION, message)
-            return
-        if not function.containers and not cluster.suitable(function):
-            self.fail(request, ErrorKind.UNSCHEDULABLE, _why_unschedulable(function, cluster))
+        function = self._cluster.functions.get(request.function)
+        if function is None or not (function.containers or self._cluster.suitable(function)):
+            self._park_or_refuse(request)
             return
         queue = self._choose_queue(request, function)
         if queue.available and not queue.waiting:
@@ -64,6 +63,33 @@ class Requests:
         request.cold_reason = why_nothing_is_warm(function)
         self._enqueue(request, queue)
         self._effects.alarms.set(request, request.arrived_at + self._limits.queue_timeout_s)
+
+    def expect_an_invoker(self) -> None:
+        self._parks_until = self._cluster.now + REJOIN_GRACE_S
+
+    def admit_parked(self) -> None:
+        for request in sorted(self._cluster.parked, key=attrgetter("arrived_at")):
+            self.admit_again(request)
+
+    def admit_again(self, request: Request) -> None:
+        self.displace(request)
+        self.admit(request)
+
+    def _park_or_refuse(self, request: Request) -> None:
+        cluster = self._cluster
+        until = min(self._parks_until, request.arrived_at + self._limits.queue_timeout_s)
+        if until <= cluster.now or request.function not in cluster.functions:
+            self.refuse_as_placeless(request)
+        elif not self.refuse_if_queue_is_full(request):
+            cluster.parked[request] = None
+            self._effects.alarms.set(request, until)
+
+    def refuse_as_placeless(self, request: Request) -> None:
+        if function := self._cluster.functions.get(request.function):
+            self.fail(request, ErrorKind.UNSCHEDULABLE, _why_unschedulable(function, self._cluster))
+        else:
+            message = f"no function named {request.function!r} is deployed"
+            self.fail(request, ErrorKind.UNKNOWN_FUNCTION, message)
 
     def refuse_if_queue_is_full(self, request: Request) -> bool:
         if is_full := self._cluster.queued > self._limits.queue_length:
@@ -135,6 +161,7 @@ class Requests:
         """Take a request out of its place, to be answered or admitted again."""
         queue, container = request.queue, request.container
         if queue is None:
+            self._cluster.parked.pop(request, None)
             return
         if container is None:
             queue.waiting.remove(request)

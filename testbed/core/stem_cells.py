@@ -6,7 +6,7 @@ Policies do not see them: their memory counts as free, and they give way when it
 from collections import Counter
 from itertools import count
 
-from testbed.core.commands import CreateStemCell, Remove
+from testbed.core.commands import CreateStemCell
 from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import Phase, checked_move
@@ -72,6 +72,7 @@ class StemCells:
             self._leave_engine(cell)
             if cell.phase is Phase.STARTING:
                 self._move(cell, Phase.STEM_CELL)
+                self._effects.alarms.clear(cell)
 
     def failed(self, cell: StemCell) -> None:
         if cell.phase is Phase.STARTING:
@@ -90,9 +91,11 @@ class StemCells:
         del self._cluster.stem_cells[cell.id], cell.invoker.stem_cells[cell]
         self._cluster.reserve(cell.invoker, for_stem_cells=-STEM_CELL_MEMORY)
         self._leave_engine(cell)
+        self._effects.alarms.clear(cell)
         self._move(cell, Phase.GONE, reason, heir)
 
     def lose_all(self, invoker: Invoker) -> None:
+        self._failing = {pool for pool in self._failing if pool[0] is not invoker}
         for cell in list(invoker.stem_cells):
             if cell.phase is Phase.STARTING:
                 self._move(cell, Phase.REMOVING)
@@ -149,13 +152,12 @@ class StemCells:
             self.gone(cell, "cancelled")
         else:
             self._move(cell, Phase.REMOVING, reason)
-            self._effects.commands.append(Remove(cell.invoker.spec.name, cell.id))
+            self._containers.order_removal(cell)
 
     def _leave_engine(self, cell: StemCell) -> None:
         engine = cell.invoker.engine
         engine.stem_backlog.pop(cell, None)
         engine.launching.pop(cell, None)
-        self._effects.alarms.clear(cell)
         self._effects.changed_engines[engine] = self._effects.changed_invokers[cell.invoker] = None
 
     def _move(

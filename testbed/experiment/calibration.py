@@ -5,9 +5,7 @@ import csv
 import secrets
 from collections.abc import Awaitable, Iterator
 from datetime import date
-from pathlib import Path
 from statistics import fmean, median
-from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import msgspec
@@ -24,6 +22,7 @@ from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.load.synthetic import synthetic_code
 from testbed.load.workload import read_workload
 from testbed.package import NO_NETWORK, Package
+from testbed.scratch import scratch_folder
 from testbed.sim.costs import Costs, Operation
 from testbed.sim.fit import History, spans_in
 
@@ -48,8 +47,7 @@ PAUSES = 20
 
 def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
     info = setup.info
-    with TemporaryDirectory(prefix="testbed-calibration-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         (folder / "calibration.yaml").write_text(calibrating_workload(info.cores))
         run = plan_run(read_workload(str(folder / "calibration.yaml")), POLICY, seed=1)
         [summary] = LiveRunner(setup).run_each([(run, folder)], progress)

@@ -49,6 +49,7 @@ class Figures(Struct, kw_only=True):
     latency_ms: Spread = field(default_factory=Spread)
     wait_ms: Spread = field(default_factory=Spread)
     lag_ms: Spread = field(default_factory=Spread)
+    recovery_s: float | None = None  # the longest, after an injected fault
 
     def by_name(self) -> dict[str, Any]:
         """Each figure under its dotted name, such as `latency_ms.p95`."""

@@ -1,7 +1,8 @@
 """Run folders on disk."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -39,13 +40,19 @@ def file_name(label: str) -> str:
     return re.sub(r"([^\w.-]|\./)+", "-", label.replace(".py", "")).strip(".-")[:100]
 
 
-def save_files(folder: Path, files: Mapping[str, bytes]) -> None:
+@contextmanager
+def saving_in(folder: Path) -> Iterator[None]:
     try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"cannot save the results in {folder}: {error.strerror}") from None
+
+
+def save_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    with saving_in(folder):
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / name, content, mode=0o666)
-    except OSError as error:
-        raise UnavailableError(f"cannot save the results in {folder}: {error.strerror}") from None
 
 
 def as_json(document: object) -> bytes:

@@ -1,19 +1,19 @@
-"""A testbed on this machine: one scheduler process, and one process for each invoker."""
+"""A testbed on this machine: a scheduler, which starts one process for each invoker."""
 
 import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 from filelock import FileLock
+from msgspec.structs import replace
 
+from testbed.children import INVOKER, SCHEDULER, Child
 from testbed.client import Client
 from testbed.errors import BadInputError, UnavailableError
-from testbed.experiment.processes import Child, find_process, stop_processes
+from testbed.experiment.processes import find_processes, is_up, stop_processes
 from testbed.home import Home, Running
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
@@ -22,12 +22,13 @@ from testbed.package import Package
 from testbed.placement.rules import Rules
 from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.store import FunctionStore
+from testbed.scratch import scratch_folder
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8640
 MAX_INVOKERS = 256
 START_PATIENCE_S = 60.0
-SCHEDULER = "scheduler"
+ENGINE_PATIENCE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -46,48 +47,45 @@ class Blueprint:
 class LocalTestbed:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._children: list[Child] = []
+        self._scheduler: Child | None = None  # if this object started it
         self._lock = FileLock(home.lock)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = True) -> Iterator[None]:
         """Keeps two commands from starting or stopping the same testbed at once."""
         self.home.create()
-        with self._lock:
+        with self._lock.acquire(blocking=wait):
             yield
 
     def is_up(self) -> bool:
-        running = self.home.running()
-        if running is None:
-            return False
-        return find_process(running.scheduler_pid, self.home.testbed_id()) is not None
+        return is_up(self.home)
 
     def start(self, blueprint: Blueprint) -> None:
         """Returns when every invoker can serve. If that fails, nothing is left."""
-        if len(blueprint.cluster.each_invoker()) > MAX_INVOKERS:
+        if (invokers := len(blueprint.cluster.each_invoker())) > MAX_INVOKERS:
             raise BadInputError(f"one machine can run at most {MAX_INVOKERS} invokers")
         with self.locked():
             self.stop()  # whatever a killed one left
             try:
                 self._spawn(blueprint)
-                self._wait_until_ready()
+                self._wait_until_ready(invokers)
             except BaseException:
                 self.stop()
                 raise
 
-    def stop(self) -> None:
+    def stop(self, engine_patience_s: float = ENGINE_PATIENCE_S) -> None:
         with self.locked():
             running, testbed_id = self.home.running(), self.home.testbed_id()
-            pids = {child.process.pid for child in self._children}
+            for module in (SCHEDULER, INVOKER):  # in this order, so callers hear `shutting_down`
+                stop_processes(find_processes(module, testbed_id))
+            if self._scheduler is not None:
+                self._scheduler.process.kill()  # in case it was too young to be found
+                self.wait()
+                self._scheduler.death()
+                self._scheduler = None
             if running is not None:
-                # The scheduler goes first, so that callers hear `shutting_down`.
-                self._stop_pids([running.scheduler_pid])
-                pids.update(running.invoker_pids)
-            self._stop_pids(list(pids))
-            while self._children:
-                self._children.pop().process.communicate()
-            if running is not None:
-                _sweep(msgspec.json.decode(running.engine, type=EngineSetup), testbed_id)
+                engine = msgspec.json.decode(running.engine, type=EngineSetup)
+                _sweep(replace(engine, timeout_s=engine_patience_s), testbed_id)
             self.home.note_stopped()
 
     def client(self) -> Client:
@@ -95,25 +93,38 @@ class LocalTestbed:
         assert running is not None
         return Client(running.url, self.home.token())
 
-    def deaths(self) -> list[str]:
-        return [death for child in self._children if (death := child.death())]
+    def death(self) -> str | None:
+        """How the scheduler that this object started has ended, if it has."""
+        return self._scheduler.death() if self._scheduler else None
 
     def wait(self) -> int:
-        """Wait for the scheduler that this object started to end. Returns its exit code."""
-        return self._children[0].process.wait()
-
-    def _stop_pids(self, pids: list[int]) -> None:
-        testbed_id = self.home.testbed_id()
-        stop_processes(filter(None, (find_process(pid, testbed_id) for pid in pids)))
+        assert self._scheduler is not None
+        return self._scheduler.process.wait()
 
     def _spawn(self, blueprint: Blueprint) -> None:
         home, cluster = self.home, blueprint.cluster
         testbed_id, token = home.testbed_id(), home.new_token()
+        for log in home.logs.glob("*.log"):
+            log.unlink()
         for package in blueprint.functions:
-            FunctionStore(home.functions).save(package)
+            FunctionStore(home.functions, is_durable=False).save(package)
         # Bound here, so that invokers can dial while the scheduler is still starting.
         with listen(blueprint.port) as http, listen(0) as link:
             url, link_address = f"http://{LOOPBACK}:{http.getsockname()[1]}", link.getsockname()
+            engine = replace(blueprint.engine, timeout_s=cluster.limits().launch_timeout_s)
+            invokers = (
+                InvokerSettings(
+                    testbed_id,
+                    token,
+                    link_address,
+                    it.name,
+                    int(it.memory),
+                    engine,
+                    it.traits(),
+                    True,
+                )
+                for it in cluster.each_invoker()
+            )
             settings = SchedulerSettings(
                 testbed_id=testbed_id,
                 token=token,
@@ -127,33 +138,21 @@ class LocalTestbed:
                 launch_limit=cluster.launch_limit,
                 dies_with_parent=blueprint.dies_with_us,
                 rules=blueprint.rules,
+                local_invokers={it.name: _raw(it) for it in invokers},
+                logs_folder=str(home.logs),
             )
-            log, sockets = home.logs / f"{SCHEDULER}.log", [http.fileno(), link.fileno()]
-            self._children.append(Child("testbed.scheduler", testbed_id, settings, log, sockets))
-        for entry in cluster.each_invoker():
-            invoker = InvokerSettings(
-                testbed_id,
-                token,
-                link_address,
-                entry.name,
-                int(entry.memory),
-                blueprint.engine,
-                entry.traits(),
-            )
-            log = home.logs / f"{entry.name}.log"
-            self._children.append(Child("testbed.invoker", testbed_id, invoker, log))
-        scheduler_pid, *invoker_pids = (child.process.pid for child in self._children)
-        engine = msgspec.Raw(msgspec.json.encode(blueprint.engine))
-        home.note_running(Running(1, url, scheduler_pid, invoker_pids, engine))
+            log, sockets = home.logs / "scheduler.log", [http.fileno(), link.fileno()]
+            self._scheduler = Child(SCHEDULER, testbed_id, settings, log, sockets)
+        home.note_running(Running(1, url, self._scheduler.process.pid, _raw(blueprint.engine)))
 
-    def _wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_PATIENCE_S + len(self._children)
+    def _wait_until_ready(self, invokers: int) -> None:
+        deadline = time.monotonic() + START_PATIENCE_S + invokers
         with self.client() as client:
             while time.monotonic() < deadline:
-                if deaths := self.deaths():
-                    raise UnavailableError(f"the testbed did not start: {deaths[0]}")
+                if death := self.death():
+                    raise UnavailableError(f"the testbed did not start: {death}")
                 with suppress(UnavailableError):
-                    if len(client.status(timeout_s=1).invokers) == len(self._children) - 1:
+                    if len(client.status(timeout_s=1).ready_invokers) == invokers:
                         return
                 time.sleep(0.02)
         raise UnavailableError(f"the testbed did not start in time; see {self.home.logs}")
@@ -162,8 +161,8 @@ class LocalTestbed:
 @contextmanager
 def private_testbed(blueprint: Blueprint) -> Iterator[LocalTestbed]:
     """An empty testbed with a home of its own, removed afterwards."""
-    with TemporaryDirectory(prefix="testbed-") as folder:
-        testbed = LocalTestbed(Home(Path(folder)))
+    with scratch_folder() as folder:
+        testbed = LocalTestbed(Home(folder))
         testbed.start(blueprint)
         try:
             yield testbed
@@ -183,11 +182,15 @@ def listen(port: int | None, address: str = LOOPBACK) -> socket.socket:
         ) from None
 
 
+def _raw(document: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(document))
+
+
 def _sweep(engine: EngineSetup, testbed_id: str) -> None:
     try:
         engine_class(engine.info.kind)(engine, testbed_id).sweep()
     except EngineError as error:
         raise UnavailableError(
             f"the testbed has stopped, but {engine.info.endpoint} could not be cleared of its "
-            f"containers ({error}); run `testbed down` again when it answers"
+            f"containers ({error}); run `testbed down` when it answers"
         ) from None

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from testbed.api import LogLine, Status
+from testbed.api import LogLine
 from testbed.client import Client
 from testbed.core.outcomes import ErrorKind
-from testbed.core.records import Record, RequestRecord
+from testbed.core.records import InvokerRecord, Record, RequestRecord
 from testbed.errors import UnavailableError
 from testbed.experiment.capacity import MAX_LIVE_REQUESTS
 from testbed.experiment.progress import Progress
@@ -22,7 +22,6 @@ LOCUST_START_S = 60.0
 
 @dataclass
 class Observation:
-    before: Status
     records: list[Record] = field(default_factory=list)
     logs: list[LogLine] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each makes the run invalid
@@ -32,10 +31,11 @@ def observe(
     client: Client,
     generator: Generator,
     next_record: int,
-    deaths: Callable[[], list[str]],
+    death: Callable[[], str | None],
     progress: Progress,
 ) -> Observation:
-    seen = Observation(client.wait_for_launches())  # of stem cells
+    client.wait_for_launches()  # of stem cells
+    seen = Observation()
     answered, is_refused = 0, False
     first_log_line = client.logs(start=sys.maxsize).next
 
@@ -65,6 +65,7 @@ def observe(
                     raise UnavailableError(f"it passed the limit of {MAX_LIVE_REQUESTS:,} requests")
                 time.sleep(POLL_S)
                 read_records()
+        client.wait_for_recovery()
         # A launch may outlast the last reply, and still counts as a container created.
         after = client.wait_for_launches()
         if after.scheduler.policy_fault:
@@ -72,14 +73,15 @@ def observe(
         elif generator.exit_code != 0:
             seen.problems.append(f"Locust failed: {generator.why_it_failed()}")
         read_records()
-        lost = seen.before.ready_invokers.keys() - after.ready_invokers.keys()
+        changes = (it for it in seen.records if isinstance(it, InvokerRecord))
+        lost = {it.invoker for it in changes if it.state == "lost" and not it.injected}
         seen.problems += [f"{name} was lost" for name in sorted(lost)]
     except KeyboardInterrupt:
         seen.problems.append(INTERRUPTED)
         with suppress(UnavailableError):
             read_records()
     except UnavailableError as error:
-        seen.problems += deaths() or [str(error)]
+        seen.problems.append(death() or str(error))
     with suppress(UnavailableError):
         seen.logs = client.logs(start=first_log_line, masked=True).entries
     return seen

@@ -9,7 +9,7 @@ import msgspec
 from testbed.api import Status
 from testbed.errors import BadInputError, UnavailableError
 from testbed.load.schedule import draw_arrivals
-from testbed.load.schema import ClusterEntry, InvokerEntry
+from testbed.load.schema import DEFAULT_LIMITS, ClusterEntry, InvokerEntry
 from testbed.load.workload import Workload
 from testbed.placement.rules import Rules
 from testbed.policies.catalog import anchored, choose_policy, make_policy, split_label
@@ -68,6 +68,9 @@ def plan_run_on(status: Status, workload: Workload, policy: str | None, seed: in
                 f"the testbed has another function named {deployed.name}, which this run would "
                 f"replace; `testbed delete {deployed.name}` lets it"
             )
+    local = [it.name for it in status.invokers if it.is_local]
+    for fault in workload.file.faults or []:
+        fault.check(status.ready_invokers, workload.packages, local)
     run = plan_run(_changed(workload, cluster=cluster_of(status)), status.policy, seed)
     return replace(run, is_private=False)
 
@@ -80,8 +83,9 @@ def policy_was_edited(status: Status) -> bool:
 def cluster_of(status: Status) -> ClusterEntry:
     ready = status.ready_invokers.values()
     if not ready:
-        raise UnavailableError("the testbed has lost all its invokers; take it down and up again")
+        raise UnavailableError("the testbed has no invoker just now; see `testbed status`")
     limits = status.scheduler.limits
+    is_usual = limits.launch_timeout_s == DEFAULT_LIMITS.launch_timeout_s
     return ClusterEntry(
         invokers=[InvokerEntry.of(it.name, it.memory, it.traits) for it in ready],
         launch_limit=status.scheduler.launch_limit,
@@ -89,6 +93,7 @@ def cluster_of(status: Status) -> ClusterEntry:
         queue_timeout=Duration(limits.queue_timeout_s),
         pause_after=Duration(limits.pause_after_s),
         stem_cells=limits.stem_cells,
+        launch_timeout=None if is_usual else Duration(limits.launch_timeout_s),
     )
 
 

@@ -1,55 +1,18 @@
-"""Starts the testbed's own processes, and stops them."""
+"""Finds the testbed's own processes, and stops them."""
 
 import os
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
-import msgspec
 import psutil
+
+from testbed.children import SCHEDULER
+from testbed.home import Home
 
 STOP_PATIENCE_S = 15.0
 POLL_S = 0.01
-
-
-class Child:
-    def __init__(
-        self,
-        module: str,
-        testbed_id: str,
-        settings: msgspec.Struct,
-        log: Path,
-        sockets: Sequence[int] = (),
-    ) -> None:
-        self.log = log
-        with log.open("wb") as output:
-            # Its own session, so that Ctrl-C reaches only us and we stop things in order.
-            self.process = subprocess.Popen(
-                [sys.executable, "-Pu", "-m", module, testbed_id],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=sockets,
-                start_new_session=True,
-                bufsize=0,
-            )
-        assert self.process.stdin is not None
-        with suppress(BrokenPipeError):  # it has died already, which `death` will tell
-            self.process.stdin.write(msgspec.json.encode(settings, enc_hook=str) + b"\n")
-
-    def death(self) -> str | None:
-        """How it ended, if it has."""
-        code = self.process.poll()
-        if code is None:
-            return None
-        if code < 0:
-            return f"{self.log.stem} was killed by signal {-code}"
-        last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        return f"{self.log.stem} exited: {last_line}"
 
 
 def exit_with_parent(parent: int) -> None:
@@ -63,13 +26,24 @@ def exit_with_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def find_process(pid: int, testbed_id: str) -> psutil.Process | None:
-    """The process, if it is still this testbed's: a pid may have been given to another since."""
+def is_up(home: Home) -> bool:
+    running = home.running()
     with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        if process.cmdline()[-1:] == [testbed_id]:
-            return process
-    return None
+        if running is not None:
+            return _runs(
+                psutil.Process(running.scheduler_pid).cmdline(), SCHEDULER, home.testbed_id()
+            )
+    return False
+
+
+def find_processes(module: str, testbed_id: str) -> list[psutil.Process]:
+    everyone = psutil.process_iter(["cmdline"])
+    return [it for it in everyone if _runs(it.info["cmdline"] or [], module, testbed_id)]
+
+
+def _runs(command_line: list[str], module: str, testbed_id: str) -> bool:
+    """A pid proves nothing, since it may have been given to another process since."""
+    return command_line[-3:] == ["-m", module, testbed_id]
 
 
 def stop_processes(processes: Iterable[psutil.Process]) -> None:

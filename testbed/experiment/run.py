@@ -2,16 +2,17 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from testbed.api import EngineInfo, Status
 from testbed.client import Client
 from testbed.core.specs import DEFAULT_IMAGE, MIN_INIT_TIMEOUT_S
+from testbed.errors import UnavailableError
 from testbed.experiment import folder as files
 from testbed.experiment.closed_loop import add_closed_loop_findings
-from testbed.experiment.local import Blueprint, private_testbed
+from testbed.experiment.local import Blueprint, LocalTestbed, private_testbed
 from testbed.experiment.observe import observe
 from testbed.experiment.plan import Run
 from testbed.experiment.progress import Progress
@@ -19,12 +20,15 @@ from testbed.experiment.provenance import provenance_of
 from testbed.experiment.rows import answers_to, join_rows
 from testbed.experiment.summary import Summary, summarise
 from testbed.experiment.tally import Tally
+from testbed.faults.spec import Action, Fault
 from testbed.invoker.engines import EngineSetup, engine_class
-from testbed.load.generator import Generator, ScheduleGenerator, SuiteGenerator, Target
+from testbed.load.generator import Generator, ScheduleGenerator, SuiteGenerator, Target, errand_for
 from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import snapshot
+from testbed.load.timetable import timetable_of
 from testbed.load.workload import Workload
 from testbed.policies.catalog import choose_policy
+from testbed.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,14 @@ class LiveRunner:
             )
             title = f"Run {number} of {len(jobs)}"
             with private_testbed(blueprint) as testbed, testbed.client() as client:
-                summary = run_on(client, run, folder, progress, title, testbed.deaths)
-                logs = {f"logs/{it.name}": it.read_bytes() for it in testbed.home.logs.iterdir()}
-                files.save_files(folder, logs)
+                summary = run_on(client, run, folder, progress, title, testbed.death)
+                save_logs(testbed, folder)
             yield summary
+
+
+def save_logs(testbed: LocalTestbed, folder: Path) -> None:
+    logs = {f"logs/{it.name}": it.read_bytes() for it in testbed.home.logs.iterdir()}
+    files.save_files(folder, logs)
 
 
 def run_on(
@@ -71,7 +79,7 @@ def run_on(
     folder: Path,
     progress: Progress,
     title: str = "Run",
-    deaths: Callable[[], list[str]] = list,
+    death: Callable[[], str | None] = lambda: None,
 ) -> Summary:
     workload = run.workload
     client.deploy_changed(workload.packages.values())
@@ -81,12 +89,15 @@ def run_on(
     # All that a private testbed has done is this run's, such as starting stem cells.
     first_record = 0 if run.is_private else status.scheduler.next_record
     reserved_before = sum(invoker.reserved for invoker in status.invokers) if first_record else 0
-    with TemporaryDirectory(prefix="testbed-locust-") as scratch:
+    with scratch_folder() as scratch:
         target = Target(client.url, client.token, _longest_reply_s(status))
-        generator = _generator_for(run, target, Path(scratch))
+        generator = _generator_for(run, target, scratch)
         title += f": {run.policy}, seed {run.seed}, {generator.length_s:,.0f} s"
         progress.begin(title, generator.size, "requests")
-        seen = observe(client, generator, first_record, deaths, progress)
+        seen = observe(client, generator, first_record, death, progress)
+        if workload.file.faults and not run.is_private:
+            with suppress(UnavailableError):
+                client.inject(Fault(action=Action.RESTORE))
         sent = generator.sent()
         locust_log = generator.log.read_text(errors="replace") if generator.log.exists() else ""
 
@@ -111,12 +122,13 @@ def run_on(
 
 
 def _generator_for(run: Run, target: Target, folder: Path) -> Generator:
+    errands = [errand_for(entry) for entry in timetable_of(run.workload.file)]
     if run.workload.suite:
-        return SuiteGenerator(run.workload.suite, run.seed, target, folder)
+        return SuiteGenerator(run.workload.suite, run.seed, errands, target, folder)
     schedule = draw_schedule(run.workload, run.seed)
     for_gangs_s = max((it.gang.timeout_s for it in schedule if it.gang), default=0)
     target = replace(target, patience_s=target.patience_s + for_gangs_s)
-    return ScheduleGenerator(schedule, run.workload.file.changes or [], target, folder)
+    return ScheduleGenerator(schedule, errands, target, folder)
 
 
 def _longest_reply_s(status: Status) -> float:

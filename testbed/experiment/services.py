@@ -12,7 +12,7 @@ from testbed.daemon import run_daemon
 from testbed.errors import BadInputError, UnavailableError
 from testbed.experiment.local import listen
 from testbed.home import Home
-from testbed.invoker import agent
+from testbed.invoker import membership
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
 from testbed.load.schema import ClusterEntry, InvokerEntry
@@ -71,8 +71,8 @@ def run_invoker(
         raise UnavailableError(f"cannot remove what earlier invokers left: {error}") from None
     link = (urlsplit(client.url).hostname or "", status.scheduler.link_port)
     settings = InvokerSettings(
-        status.id, client.token, link, name, memory, setup, entry.traits(), heartbeat_file
+        status.id, client.token, link, name, memory, setup, entry.traits(), False, heartbeat_file
     )
-    run_daemon(settings, agent.serve)
+    run_daemon(settings, membership.serve)
     with suppress(UnavailableError, EngineError):  # then the next one to start does it
         engine.sweep(lambda: client.status(timeout_s=2).ready_invokers)

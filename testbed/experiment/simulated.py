@@ -81,6 +81,7 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
     )
     progress.begin(f"Simulating {run.policy}, seed {run.seed}", None, "requests")
     with (
+        files.saving_in(folder),
         (folder / files.ROWS_FILE).open("wb") as rows,
         (folder / files.RECORDS_FILE).open("wb") as records,
         log.open("w", encoding="utf-8") as printed,

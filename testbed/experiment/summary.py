@@ -10,7 +10,9 @@ from testbed.core.adviser import POLICY_FAILED
 from testbed.experiment.figures import Figures, Spread
 from testbed.experiment.plan import Run
 from testbed.experiment.provenance import Provenance
+from testbed.experiment.recovery import FaultOutcome
 from testbed.experiment.tally import Tally
+from testbed.faults.spec import Action
 from testbed.load.schedule import end_of_load
 
 INTERRUPTED = "it was interrupted"
@@ -43,6 +45,7 @@ class Summary(Figures, kw_only=True):
     # Of a workload with constraints: each function's successful calls on each invoker.
     served_on: dict[str, dict[str, int]] = field(default_factory=dict)
     moves: dict[str, int] = field(default_factory=dict)  # the descheduler's, by reason
+    faults: list[FaultOutcome] = field(default_factory=list)
 
     @property
     def meets_expectations(self) -> bool:
@@ -89,6 +92,7 @@ def summarise(
         provenance=provenance,
         served_on=served_on,
         moves=dict(tally.moves),
+        faults=tally.faults.outcomes(),
     )
 
 
@@ -107,6 +111,9 @@ def _notes(run: Run, figures: Figures, tally: Tally, provenance: Provenance) -> 
         yield "Latency and wait leave out failed requests, which flatters a run that has them."
     if failed := tally.warmup_failures:
         yield f"{failed:,} requests failed in the warm-up, which the figures leave out."
+    planned = sum(it.action is not Action.RESTORE for it in run.workload.file.faults or [])
+    if (missed := planned - len(tally.faults.outcomes())) > 0:
+        yield f"{missed} of {planned} faults never happened: the last reply came before their time."
     if run.workload.synthetic_functions & tally.functions_called:
         yield "Synthetic functions sleep, so these figures leave out functions' CPU contention."
     for trace in run.workload.traces.values():

@@ -10,6 +10,7 @@ from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, Start
 from testbed.core.records import (
     ContainerRecord,
+    FaultRecord,
     MoveRecord,
     Record,
     RequestRecord,
@@ -17,6 +18,7 @@ from testbed.core.records import (
     StemCellRecord,
 )
 from testbed.experiment.figures import Figures, Requests, Spread
+from testbed.experiment.recovery import FaultLog, slowest_recovery_s
 from testbed.experiment.rows import OK, Row
 
 
@@ -24,6 +26,7 @@ class Tally:
     def __init__(self, reserved_before: int = 0, by_invoker: bool = False) -> None:
         self.served: Counter[tuple[str, str]] | None = Counter() if by_invoker else None
         self.moves: Counter[str] = Counter()
+        self.faults = FaultLog()
         self.last_arrival_s = 0.0
         self.warmup_failures = 0
         self.functions_called: set[str] = set()
@@ -45,9 +48,12 @@ class Tally:
             return
         self.last_arrival_s = max(self.last_arrival_s, *[row.intended_s for row in rows])
         self.functions_called.update([row.function for row in rows])
-        self.failure_examples |= {
-            it.failure.kind: it.failure.message for it in answers if it.failure
-        }
+        failures = [(it.at, it.failure) for it in answers if it.failure]
+        self.failure_examples |= {failure.kind: failure.message for _, failure in failures}
+        self.faults.add_failures([at for at, _ in failures])
+        if self.faults.load_began_at is None and answers:
+            due_s = {row.id: row.intended_s for row in rows}
+            self.faults.load_began_at = min(it.arrived_at - due_s[it.request] for it in answers)
         if warmup := {row.id for row in rows if row.warmup}:
             self.warmup_failures += sum(row.warmup and row.outcome != OK for row in rows)
             rows = [row for row in rows if not row.warmup]
@@ -79,6 +85,8 @@ class Tally:
                 self._created_at.append(record.at)
             elif type(record) is MoveRecord and not record.dry_run:
                 self.moves[record.reason] += 1
+            elif type(record) is FaultRecord:
+                self.faults.add(record)
 
     def figures(self, warmup_end_s: float, load_end_s: float) -> Figures:
         until_last_reply_s = max(load_end_s, self._last_reply_s) - warmup_end_s
@@ -101,6 +109,7 @@ class Tally:
             latency_ms=Spread.of(self._latencies_ms),
             wait_ms=Spread.of(self._waits_ms),
             lag_ms=Spread.of(self._lags_ms),
+            recovery_s=slowest_recovery_s(self.faults.outcomes()),
         )
 
     def _byte_seconds(self) -> float:

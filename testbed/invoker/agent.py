@@ -1,37 +1,26 @@
-"""Dials the scheduler, and hands each of its commands to the container it is for."""
+"""One link to the scheduler: hands each of its commands to the container it is for."""
 
 import asyncio
-import logging
-import os
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
-
-from testbed.core import commands
+from testbed.core import commands, events
 from testbed.core.specs import STEM_CELL_MEMORY
-from testbed.errors import UnavailableError
-from testbed.invoker.conditions import read_conditions
-from testbed.invoker.engines import Engine, engine_class
+from testbed.invoker.drag import Drag
+from testbed.invoker.engines import Engine
 from testbed.invoker.images.shelf import Shelf
 from testbed.invoker.instance import Instance
-from testbed.invoker.settings import InvokerSettings
 from testbed.link import messages
 from testbed.link.channel import Channel
 from testbed.package import Package
 
-HEARTBEAT_S = 1.0
-CLEAN_UP_S = 10.0
-
-logger = logging.getLogger(__name__)
-
 
 class Agent(Channel[messages.ToInvoker]):
-    def __init__(self, engine: Engine, shelf: Shelf, stop: asyncio.Event) -> None:
+    def __init__(self, engine: Engine, shelf: Shelf) -> None:
         super().__init__(messages.ToInvoker)
+        self.closed = asyncio.Event()
+        self.refusal: str | None = None
         self._engine = engine
         self._shelf = shelf
-        self._stop = stop
+        self._drag = Drag()
         self._packages: dict[str, Package] = {}
         self._instances: dict[str, Instance] = {}
 
@@ -59,45 +48,30 @@ class Agent(Channel[messages.ToInvoker]):
             case commands.Resume():
                 self._instances[message.container].resume()
             case commands.Remove(container=name):
-                removal = self._instances[name].remove()
-                removal.add_done_callback(lambda _: self._instances.pop(name))
-
-    def _launch(self, name: str, package: Package, recipe_key: str) -> None:
-        self._instances[name] = Instance(name, package, self._engine, self._shelf, self.send)
-        self._instances[name].launch(recipe_key)
+                self._remove(name)
+            case messages.KillContainer(name):
+                self._instances[name].kill()
+            case messages.SlowEngine(by_s):
+                self._drag.change(by_s)
+            case messages.TurnedAway(reason):
+                self.refusal = reason
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._stop.set()
+        self.closed.set()
 
-    async def remove_containers(self) -> None:
+    async def remove_containers(self, patience_s: float) -> None:
+        """Those that take longer go on being removed."""
+        self._drag.change(0)
         if removals := [instance.remove() for instance in self._instances.values()]:
-            await asyncio.wait(removals, timeout=CLEAN_UP_S)
+            await asyncio.wait(removals, timeout=patience_s)
 
+    def _launch(self, name: str, package: Package, recipe_key: str) -> None:
+        instance = Instance(name, package, self._engine, self._shelf, self._drag, self.send)
+        self._instances[name] = instance
+        instance.launch(recipe_key)
 
-async def serve(settings: InvokerSettings, stop: asyncio.Event) -> None:
-    info = settings.engine.info
-    engine = engine_class(info.kind)(settings.engine, settings.testbed_id, settings.name)
-    agent = Agent(engine, Shelf(engine, settings.engine.image), stop)
-    try:
-        await asyncio.get_running_loop().create_connection(lambda: agent, *settings.scheduler)
-    except OSError as error:
-        raise UnavailableError(f"cannot reach the scheduler: {error.strerror}") from None
-    name, memory = settings.name, settings.memory
-    agent.send(
-        messages.Hello(
-            settings.token, name, os.getpid(), memory, info, read_conditions(), settings.traits
-        )
-    )
-    logger.info("%s is up, on %s", name, info.endpoint)
-    while not stop.is_set():
-        if settings.heartbeat_file:
-            Path(settings.heartbeat_file).touch()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), HEARTBEAT_S)
-        agent.send(messages.Heartbeat(read_conditions()))
-    agent.transport.close()
-    for child in psutil.Process().children(recursive=True):  # a pip would hold up the exit
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    await agent.remove_containers()
-    logger.info("%s has stopped", name)
+    def _remove(self, name: str) -> None:
+        if instance := self._instances.get(name):
+            instance.remove().add_done_callback(lambda _: self._instances.pop(name, None))
+        else:  # the order was repeated
+            self.send(events.ContainerGone(name))

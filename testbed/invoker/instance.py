@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from testbed.core import events
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.invoker import runtime_protocol as runtime
+from testbed.invoker.drag import Drag
 from testbed.invoker.engines import Engine, EngineError
 from testbed.invoker.images.shelf import Shelf
 from testbed.invoker.output import OutputLog
@@ -35,17 +36,20 @@ class Instance:
         package: Package,
         engine: Engine,
         shelf: Shelf,
+        drag: Drag,
         report: Callable[[ToScheduler], None],
     ) -> None:
         self._name = name
         self._package = package
         self._shelf = shelf
+        self._drag = drag
         self._image = ""
         self._report = report
         self._sandbox = engine.sandbox(name, package, self)
         self._replies = runtime.reply_reader()
         self._log = OutputLog(lambda lines: report(Printed(self._package.name, self._name, lines)))
         self._last_step: asyncio.Task[None] | None = None
+        self._removal: asyncio.Task[None] | None = None
         self._request: str | None = None  # the call that the runtime has been sent
         self._started = self._start_reported = self._ready = False
         self._ended = False  # it has failed or is being removed, and takes no more calls
@@ -74,7 +78,12 @@ class Instance:
 
     def remove(self) -> asyncio.Task[None]:
         self._ended = True
-        return self._then(self._remove)
+        self._removal = self._removal or self._then(self._remove)
+        return self._removal
+
+    def kill(self) -> None:
+        """As if from outside: nothing is reported until its output closes."""
+        self._then(self._sandbox.kill, is_dragged=False)
 
     # News from the sandbox
 
@@ -92,7 +101,7 @@ class Instance:
     def closed(self) -> None:
         if not self._ended:
             self._ended = True
-            self._then(self._report_exit)
+            self._then(self._report_exit, is_dragged=False)
 
     def _frame_received(self, kind: int, run_s: float, body: bytes) -> None:
         if kind == runtime.RESULT:
@@ -125,10 +134,14 @@ class Instance:
 
     # Steps
 
-    def _then(self, step: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    def _then(
+        self, step: Callable[[], Awaitable[None]], is_dragged: bool = True
+    ) -> asyncio.Task[None]:
         async def run_after(previous: asyncio.Task[None] | None) -> None:
             if previous is not None:
                 await previous
+            if is_dragged:
+                await self._drag.hold()
             try:
                 await step()
             except Exception as error:  # whatever it was, the removal that follows must still run

@@ -12,4 +12,5 @@ class InvokerSettings(Struct):
     memory: int
     engine: EngineSetup
     traits: Traits
-    heartbeat_file: str = ""  # touched each second, for a health check
+    dies_with_parent: bool
+    heartbeat_file: str = ""  # touched while it is joined, for a health check

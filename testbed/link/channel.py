@@ -21,6 +21,7 @@ encode = msgspec.msgpack.Encoder().encode
 class Channel(asyncio.Protocol, ABC, Generic[Received]):
     def __init__(self, received: Any, max_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self.frames = FrameReader(max_bytes)
+        self.silent_s = 0.0  # its owner adds to this at each tick
         self._decode = msgspec.msgpack.Decoder(received).decode
 
     @abstractmethod
@@ -34,11 +35,13 @@ class Channel(asyncio.Protocol, ABC, Generic[Received]):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        self.silent_s = 0.0
         try:
             for version, payload in self.frames.feed(data):
                 if version != VERSION:
                     raise ProtocolError(f"the peer speaks version {version}, not {VERSION}")
-                self.message_received(self._decode(payload))
-        except (ProtocolError, msgspec.DecodeError) as error:
+                if not self.transport.is_closing():
+                    self.message_received(self._decode(payload))
+        except (ProtocolError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             logger.warning("closing a link: %s", error)
             self.transport.abort()

@@ -43,6 +43,26 @@ class Call(Message):
     params: bytes
 
 
+class Ping(Message):
+    pass
+
+
+class TurnedAway(Message):
+    """Dialling again would not help."""
+
+    reason: str
+
+
+class KillContainer(Message):
+    """An injected fault, as is the next."""
+
+    container: str
+
+
+class SlowEngine(Message):
+    by_s: float
+
+
 class Hello(Message):
     token: str
     name: str
@@ -76,6 +96,10 @@ ToInvoker = (
     | Build
     | Install
     | Uninstall
+    | Ping
+    | TurnedAway
+    | KillContainer
+    | SlowEngine
     | commands.Create
     | commands.CreateStemCell
     | commands.Pause

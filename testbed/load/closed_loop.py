@@ -28,7 +28,7 @@ from locust.user.task import DefaultTaskSet, TaskSet
 
 from testbed.load import exchange
 from testbed.load.exchange import LOCUST_FAILURE, NO_REPLY, Began, Ended, Rejected, Sample
-from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
+from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of, run_errands
 from testbed.package import NAME
 
 INVOKE = re.compile(rf"/v1/functions/({NAME.pattern})/invoke")
@@ -129,6 +129,7 @@ class Recorder:
 
     def _test_started(self, environment: Environment, **_: Any) -> None:
         self._began = perf_counter()
+        gevent.spawn(run_errands, self.orders.errands, self.orders.url, self.orders.token)
         if self.orders.stop_after_s is not None and environment.runner:
             gevent.spawn_later(self.orders.stop_after_s, environment.runner.quit)
 

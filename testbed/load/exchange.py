@@ -26,12 +26,21 @@ class Arrival(Struct, gc=False):
         return self.data if self.duration_s is None else params_to_sleep(self.duration_s)
 
 
+class Errand(Struct, array_like=True):
+    """A request that changes an invoker, or injects a fault. It is no part of the load."""
+
+    at_s: float
+    method: str
+    path: str
+    body: bytes
+
+
 class Orders(Struct):
     token: str
     patience_s: float  # how long a reply may take
     params: list[bytes]  # each only once: a large payload may be sent a million times
     calls: list[tuple[float, str, int, str]]  # time, function, which params, and the query
-    changes: list[tuple[float, str, bytes]]  # time, invoker, and how it changes
+    errands: list[Errand]
 
 
 class Sample(Struct, array_like=True, gc=False):
@@ -65,6 +74,7 @@ class SuiteOrders(Struct):
     seed: int
     patience_s: float
     stop_after_s: float | None
+    errands: list[Errand]
 
 
 class Began(Struct, tag=True, array_like=True, gc=False):

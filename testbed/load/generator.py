@@ -14,8 +14,17 @@ import msgspec
 from testbed.api import query_for
 from testbed.files import write_atomically
 from testbed.load import exchange
-from testbed.load.exchange import Arrival, Began, Ended, Orders, Rejected, Sample, SuiteOrders
-from testbed.load.schema import Change
+from testbed.load.exchange import (
+    Arrival,
+    Began,
+    Ended,
+    Errand,
+    Orders,
+    Rejected,
+    Sample,
+    SuiteOrders,
+)
+from testbed.load.schema import Change, TimedFault
 from testbed.load.suite import Suite, why_locust_stopped
 
 LOCUSTFILE = Path(__file__).with_name("open_loop.py")
@@ -36,6 +45,13 @@ class Sent:
     samples: list[Sample]
     rejections: list[Rejected] = field(default_factory=list)
     ended: Ended | None = None
+
+
+def errand_for(entry: Change | TimedFault) -> Errand:
+    body = msgspec.json.encode(entry.untimed(), enc_hook=str)
+    if isinstance(entry, Change):
+        return Errand(float(entry.at), "PATCH", f"/v1/invokers/{entry.invoker}?force=true", body)
+    return Errand(float(entry.at), "POST", "/v1/faults", body)
 
 
 class Generator(ABC):
@@ -87,7 +103,7 @@ class Generator(ABC):
 
 class ScheduleGenerator(Generator):
     def __init__(
-        self, schedule: list[Arrival], changes: list[Change], target: Target, folder: Path
+        self, schedule: list[Arrival], errands: list[Errand], target: Target, folder: Path
     ) -> None:
         positions: dict[bytes, int] = {}
         calls = [
@@ -99,8 +115,7 @@ class ScheduleGenerator(Generator):
             )
             for each in schedule
         ]
-        edits = [(float(it.at), it.invoker, msgspec.json.encode(it.untimed())) for it in changes]
-        orders = Orders(target.token, target.patience_s, list(positions), calls, edits)
+        orders = Orders(target.token, target.patience_s, list(positions), calls, errands)
         super().__init__(orders, target, folder)
         self.length_s, self.size = schedule[-1].at_s, len(schedule)
         self._schedule = schedule
@@ -119,10 +134,14 @@ class ScheduleGenerator(Generator):
 
 
 class SuiteGenerator(Generator):
-    def __init__(self, suite: Suite, seed: int, target: Target, folder: Path) -> None:
+    def __init__(
+        self, suite: Suite, seed: int, errands: list[Errand], target: Target, folder: Path
+    ) -> None:
         self.length_s, self.size = suite.survey.length_s, None
         stop_after_s = self.length_s if suite.survey.must_be_stopped else None
-        orders = SuiteOrders(target.url, target.token, seed, target.patience_s, stop_after_s)
+        orders = SuiteOrders(
+            target.url, target.token, seed, target.patience_s, stop_after_s, errands
+        )
         super().__init__(orders, target, folder)
         self._suite = suite
 

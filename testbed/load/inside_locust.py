@@ -1,13 +1,17 @@
 """What the open loop and the closed one share, in Locust's process."""
 
 import os
+import sys
+from time import perf_counter
 from typing import Any
 
+import gevent
 import msgspec
+import requests
 from gevent.select import select
 
 from testbed.api import REQUEST_ID_HEADER, ErrorReply
-from testbed.load.exchange import NO_REPLY
+from testbed.load.exchange import NO_REPLY, Errand
 
 
 def id_and_outcome_of(response: Any) -> tuple[str | None, str]:
@@ -18,6 +22,25 @@ def id_and_outcome_of(response: Any) -> tuple[str | None, str]:
         return request, msgspec.json.decode(response.content or b"", type=ErrorReply).error.kind
     except msgspec.DecodeError:
         return request, NO_REPLY
+
+
+def run_errands(errands: list[Errand], url: str, token: str) -> None:
+    """From here, since they keep the load's time. Locust's own clients would count them."""
+    began, session = perf_counter(), requests.Session()
+    session.trust_env = False  # a proxy must not see the token
+    session.headers["Authorization"] = f"Bearer {token}"
+    for errand in errands:
+        gevent.sleep(max(0.0, began + errand.at_s - perf_counter()))
+        try:
+            reply = session.request(errand.method, url + errand.path, data=errand.body, timeout=30)
+            problem = "" if reply.ok else reply.text
+        except requests.RequestException as error:
+            problem = str(error)
+        if problem:
+            print(
+                f"{errand.path} failed at {errand.at_s:g}s: {problem}", file=sys.stderr, flush=True
+            )
+            os._exit(1)
 
 
 def exit_with_parent() -> None:

@@ -4,7 +4,6 @@ Locust's own users wait for each reply. They would slow down with the system, an
 """
 
 import gc
-import os
 from pathlib import Path
 from time import perf_counter
 
@@ -14,16 +13,14 @@ from gevent.pool import Group
 from locust import FastHttpUser, task
 
 from testbed.load.exchange import ORDERS_FILE, SAMPLES_FILE, Orders, Sample
-from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
+from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of, run_errands
 
 ORDERS = msgspec.msgpack.decode(Path(ORDERS_FILE).read_bytes(), type=Orders)
 BODIES = [params.decode() for params in ORDERS.params]
 
 
 class OpenLoop(FastHttpUser):
-    concurrency = len(ORDERS.calls) + len(
-        ORDERS.changes
-    )  # the default of 10 would be a hidden queue
+    concurrency = len(ORDERS.calls)  # the default of 10 would be a hidden queue
     network_timeout = ORDERS.patience_s
     default_headers = {"Authorization": f"Bearer {ORDERS.token}"}  # noqa: RUF012
 
@@ -35,8 +32,7 @@ class OpenLoop(FastHttpUser):
         try:
             with Path(SAMPLES_FILE).open("wb", buffering=0) as self._samples:
                 began = perf_counter()
-                for at_s, invoker, change in ORDERS.changes:
-                    gevent.spawn_later(at_s, self._change, invoker, change)
+                gevent.spawn(run_errands, ORDERS.errands, str(self.host), ORDERS.token)
                 for position, (at_s, function, params, query) in enumerate(ORDERS.calls):
                     while (early_s := began + at_s - perf_counter()) > 0:
                         gevent.sleep(early_s)
@@ -46,12 +42,6 @@ class OpenLoop(FastHttpUser):
                 in_flight.join()  # Locust would otherwise kill the slowest requests unrecorded
         finally:  # never return to Locust's loop, which would send the schedule again
             self.environment.runner.quit()
-
-    def _change(self, invoker: str, change: bytes) -> None:
-        response = self.client.patch(f"/v1/invokers/{invoker}?force=true", change.decode())
-        if response.status_code != 200:
-            print(f"{invoker} could not be changed: {response.text}", flush=True)
-            os._exit(1)
 
     def _send(self, position: int, due: float, function: str, query: str, body: str) -> None:
         lag_s = perf_counter() - due

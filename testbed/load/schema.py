@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from testbed.api import InvokerChange
 from testbed.core.pod_spec import Labels, Positive, Scheduling, Taint, Value
 from testbed.core.specs import Amount, LaunchRate, Limits, Needs, Resources, Traits
+from testbed.faults.spec import Fault
 from testbed.load.patterns import Bursts, Data, Gangs, LoadEntry, Periodic, Poisson, Ramp
 from testbed.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT
 from testbed.placement.rules import Descheduling, Namespace, Pressure, Profile, Rules
@@ -72,6 +73,11 @@ class ClusterEntry(Struct):
     queue_timeout: Duration = Duration(DEFAULT_LIMITS.queue_timeout_s)
     pause_after: Duration = Duration(DEFAULT_LIMITS.pause_after_s)
     stem_cells: Annotated[int, Meta(ge=0, le=MAX_STEM_CELLS)] = 0
+    launch_timeout: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.launch_timeout is not None and self.launch_timeout < 1:
+            raise ValueError("`launch_timeout` must be at least 1s")
 
     def each_invoker(self) -> list[InvokerEntry]:
         if isinstance(self.invokers, list):
@@ -86,6 +92,7 @@ class ClusterEntry(Struct):
         return Limits(
             queue_length=self.queue_length,
             queue_timeout_s=float(self.queue_timeout),
+            launch_timeout_s=float(self.launch_timeout or DEFAULT_LIMITS.launch_timeout_s),
             pause_after_s=float(self.pause_after),
             stem_cells=self.stem_cells,
         )
@@ -130,6 +137,13 @@ class Change(InvokerChange, kw_only=True):
 
     def untimed(self) -> InvokerChange:
         return InvokerChange(**{key: getattr(self, key) for key in InvokerChange.__struct_fields__})
+
+
+class TimedFault(Fault, kw_only=True):
+    at: Duration
+
+    def untimed(self) -> Fault:
+        return Fault(**{key: getattr(self, key) for key in Fault.__struct_fields__})
 
 
 class Trace(LoadEntry, tag="trace"):
@@ -177,6 +191,7 @@ class WorkloadFile(RulesEntry):
     load: list[Poisson | Bursts | Ramp | Periodic | Gangs | Trace] = []
     locust: LocustEntry | None = None
     changes: list[Change] | None = None
+    faults: list[TimedFault] | None = None
     expect: dict[str, Any] = {}
 
 

@@ -6,7 +6,6 @@ import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 import msgspec
@@ -16,6 +15,7 @@ from testbed.files import read_bytes
 from testbed.load.exchange import SURVEY_FILE, Survey
 from testbed.load.schema import LocustEntry
 from testbed.quantities import Size
+from testbed.scratch import scratch_folder
 
 LOAD_PATIENCE_S = 60
 MAX_MODULE_SIZE = Size.parse("16Mi")
@@ -66,15 +66,15 @@ class Suite:
         return ",".join(names), files
 
     def _take_survey(self) -> Survey:
-        with TemporaryDirectory(prefix="testbed-locust-") as scratch:
-            command = self.command("testbed.load.survey", Path(scratch), "http://127.0.0.1:0")
+        with scratch_folder() as scratch:
+            command = self.command("testbed.load.survey", scratch, "http://127.0.0.1:0")
             try:
                 done = subprocess.run(
                     command, stdin=subprocess.DEVNULL, capture_output=True, timeout=LOAD_PATIENCE_S
                 )
             except subprocess.TimeoutExpired:
                 return Survey(f"it was still loading after {LOAD_PATIENCE_S} s")
-            if (report := Path(scratch, SURVEY_FILE)).exists():
+            if (report := scratch / SURVEY_FILE).exists():
                 return msgspec.json.decode(report.read_bytes(), type=Survey)
         return Survey(why_locust_stopped(done.stderr.decode(errors="replace")))
 

@@ -22,6 +22,7 @@ from testbed.load.schema import (
 )
 from testbed.load.suite import Suite
 from testbed.load.synthetic import synthetic_code
+from testbed.load.timetable import MAX_FAULTS
 from testbed.load.traces import read_trace
 from testbed.load.traces.recording import Recording
 from testbed.load.yaml_file import YamlFile
@@ -140,11 +141,15 @@ def read_workload(
         if requests > MAX_REQUESTS:
             raise source.error(["load", position], f"over the limit of {MAX_REQUESTS:,} requests")
 
+    for position, fault in enumerate(file.faults or []):
+        with _blame(source, "faults", position):
+            if position == MAX_FAULTS:
+                raise BadInputError(f"over the limit of {MAX_FAULTS:,} faults")
+            fault.check(invokers, packages, local=invokers)
+
     with _blame(source, "locust"):
         if file.locust and file.load:
             raise BadInputError("a locustfile replaces `load`; keep one of the two")
-        if file.locust and file.changes:
-            raise BadInputError("`changes` are timed by `load`, which a locustfile replaces")
         suite = Suite.of(file.locust, folder) if file.locust else None
 
     expect: dict[str, Bound] = {}

@@ -80,8 +80,7 @@ class Gangs:
                 function and (function.containers or self._cluster.suitable(function))
             )
             if has_no_place and member.container is None:
-                member.awaits_gang = False
-                self._requests.admit(member)  # which refuses it, with the reason
+                self._requests.refuse_as_placeless(member)
                 return True
         if len(gang.members) < gang.terms.at_least:
             left = f"only {len(gang.members)} of the {gang.terms.at_least} that it needs are left"

@@ -16,13 +16,17 @@ TITLES = {
     "latency_ms.p99": "Latency p99 (ms)",
     "wait_ms.p95": "Wait p95 (ms)",
     "memory_gib_s": "Memory (GiB-s)",
+    "recovery_s": "Slowest recovery (s)",
 }
+ONLY_IF_ANY = {"prewarmed_starts", "recovery_s"}
 
 
 def titles_for(*columns: Mapping[str, float | None]) -> dict[str, str]:
-    """Stem cells get their row only where some were taken."""
-    took_any = any(figures["prewarmed_starts"] for figures in columns)
-    return {name: title for name, title in TITLES.items() if took_any or name != "prewarmed_starts"}
+    return {
+        name: title
+        for name, title in TITLES.items()
+        if name not in ONLY_IF_ANY or any(figures.get(name) for figures in columns)
+    }
 
 
 def number(value: float | None) -> str:

@@ -9,6 +9,7 @@ from testbed.experiment.compare import Comparison
 from testbed.experiment.rows import CUT_SHORT
 from testbed.experiment.statistics import Ratio
 from testbed.experiment.summary import Summary
+from testbed.report.faults import fault_table
 from testbed.report.numbers import number, percent_change, titles_for
 from testbed.report.terminal import harmless, make_table
 
@@ -21,6 +22,8 @@ def show_run(console: Console, run: Summary) -> None:
     for name, title in titles_for(figures).items():
         table.add_row(title, number(figures[name]))
     console.print(table, "")
+    if run.faults:
+        console.print(fault_table(run.faults), "")
     if reasons := [f"{count:,} {reason}" for reason, count in run.cold_reasons.items() if count]:
         console.print(f"Why cold: {', '.join(reasons)}")
     _show_findings(console, run, prefix="")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from testbed.api import ContainerStatus, Status
+from testbed.api import ContainerStatus, FaultStatus, Status
 from testbed.core.specs import CORDON, Traits
 from testbed.quantities import Duration, Size
 from testbed.report.terminal import harmless, make_table
@@ -19,6 +19,8 @@ def show_status(console: Console, status: Status) -> None:
         refusal = f"Every call is refused until `testbed down`: {scheduler.policy_fault}\n"
         console.print(harmless(refusal), style="bold red", soft_wrap=True)
 
+    for fault in status.faults:
+        console.print(f"Fault: {fault.title}, {_stage_of(fault)}", style="yellow", soft_wrap=True)
     invokers = make_table("Invoker", "State", "Reserved", "Containers", "Host CPU", "Host free")
     for invoker in status.invokers:
         invokers.add_row(
@@ -53,6 +55,12 @@ def show_status(console: Console, status: Status) -> None:
 def marks_of(traits: Traits) -> list[str]:
     taints = ("cordoned" if it == CORDON else f"taint {it}" for it in traits.taints)
     return [*(f"{key}={value}" for key, value in traits.labels.items()), *taints]
+
+
+def _stage_of(fault: FaultStatus) -> str:
+    if fault.ends_in_s is None:
+        return "until `testbed fault restore`"
+    return f"{fault.ends_in_s:.1f} s to go" if fault.ends_in_s else "recovering"
 
 
 def _by_phase(containers: Iterable[ContainerStatus]) -> str:

@@ -1,6 +1,7 @@
 """The HTTP API; docs/reference.md is its reference."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
@@ -17,10 +18,13 @@ from testbed.api import (
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.specs import FunctionSpec, GangTerms, Traits
 from testbed.errors import BadInputError, unknown
+from testbed.faults.spec import Fault
 from testbed.package import MAX_CODE_SIZE, Package, check_name
-from testbed.quantities import Duration
+from testbed.quantities import Duration, decode_quantity
 from testbed.scheduler import replies
 from testbed.scheduler.access import Access
+from testbed.scheduler.bodies import Bodies
+from testbed.scheduler.faults import Faults
 from testbed.scheduler.replies import RefusedError
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.status import status_of
@@ -30,15 +34,21 @@ from testbed.variables import masked
 MAX_PACKAGE_BYTES = 2 * MAX_CODE_SIZE  # base64 and the paths add to the code
 NOT_JSON = (msgspec.DecodeError, ValueError, RecursionError)
 
+T = TypeVar("T")
+
 decode_object = msgspec.json.Decoder(dict).decode
 
 
 class Routes:
-    def __init__(self, scheduler: Scheduler, store: FunctionStore, access: Access) -> None:
+    def __init__(
+        self, scheduler: Scheduler, store: FunctionStore, faults: Faults, access: Access
+    ) -> None:
         self._access = access
         self._scheduler = scheduler
         self._store = store
-        self._latest_deploys: dict[str, Package] = {}
+        self._faults = faults
+        self._bodies = Bodies()
+        self._latest_deploys: dict[str, Package] = {}  # of those under way
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         try:
@@ -72,11 +82,15 @@ class Routes:
                 return replies.document({})
             case "PATCH", "v1", "invokers", name:
                 return replies.document(await self._change_invoker(name, request))
+            case "POST", "v1", "faults":
+                self._faults.inject(await self._document(request, Fault, "a fault"))
+                return replies.document({})
             case "POST", "v1", "rebalance":
                 dry_run = request.query.get("dry_run") == "true"
                 return replies.document(self._scheduler.rebalance(dry_run))
             case "GET", "v1", "status":
-                return replies.document(status_of(self._scheduler, f"http://{request.host}"))
+                url, injector = f"http://{request.host}", self._faults.injector
+                return replies.document(status_of(self._scheduler, injector, url))
             case "GET", "v1", "logs":
                 return replies.document(self._logs(request))
             case "GET", "v1", "records":
@@ -84,49 +98,62 @@ class Routes:
         raise RefusedError(ErrorKind.UNKNOWN_ROUTE, f"there is no {request.method} {request.path}")
 
     async def _invoke(self, name: str, request: web.BaseRequest) -> web.Response:
-        params = await _body(request, MAX_PARAMS_BYTES) or b"{}"
+        body = await self._bodies.take(request, MAX_PARAMS_BYTES)
         try:
-            decode_object(params)
-        except NOT_JSON as error:
-            raise BadInputError(f"the parameters must be a JSON object: {error}") from None
-        gang = _gang_of(request.query) if request.query_string else None
-        return replies.outcome(*await self._scheduler.invoke(name, params, gang))
+            params = _checked_params(body or b"{}")
+            gang = _gang_of(request.query) if request.query_string else None
+            return replies.outcome(*await self._scheduler.invoke(name, params, gang))
+        finally:
+            self._bodies.give_back(body)
 
     async def _deploy(self, name: str, request: web.BaseRequest) -> FunctionSpec:
-        body = await _body(request, MAX_PACKAGE_BYTES)
+        body = await self._bodies.read(request, MAX_PACKAGE_BYTES)
         try:
             package = msgspec.convert(decode_object(body) | {"name": name}, Package)
         except NOT_JSON as error:
             raise BadInputError(f"the body is not a function: {error}") from None
         package.check()
         self._scheduler.settings.rules.check(name, package.needs)
-        self._latest_deploys[name] = package
-        await self._scheduler.builds.make(package.recipe)
-        if self._latest_deploys.get(name) is not package:
-            raise BadInputError(f"{name} was deployed again, or deleted, while its image was made")
+        await self._build(package)
         try:
             self._store.save(package)
         except OSError as error:
             raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot store it: {error}") from None
         return self._scheduler.deploy(package)
 
-    async def _change_invoker(self, name: str, request: web.BaseRequest) -> Traits:
+    async def _build(self, package: Package) -> None:
+        name, latest = package.name, self._latest_deploys
+        latest[name] = package
         try:
-            change = msgspec.json.decode(await _body(request, MAX_PARAMS_BYTES), type=InvokerChange)
+            await self._scheduler.invokers.builds.make(package.recipe)
+        finally:
+            if is_latest := latest.get(name) is package:
+                del latest[name]
+        if not is_latest:
+            raise BadInputError(f"{name} was deployed again, or deleted, while its image was made")
+
+    async def _document(self, request: web.BaseRequest, kind: type[T], what: str) -> T:
+        body = await self._bodies.read(request, MAX_PARAMS_BYTES)
+        try:
+            return msgspec.json.decode(body, type=kind, dec_hook=decode_quantity)
         except NOT_JSON as error:
-            raise BadInputError(f"that is not a change to an invoker: {error}") from None
-        cluster = self._scheduler.core.cluster
-        if (invoker := cluster.invokers.get(name)) is None:
-            raise BadInputError(unknown("invoker", name, cluster.invokers))
-        if change.drain and request.query.get("force") != "true":
+            raise BadInputError(f"that is not {what}: {error}") from None
+
+    async def _change_invoker(self, name: str, request: web.BaseRequest) -> Traits:
+        change = await self._document(request, InvokerChange, "a change to an invoker")
+        cluster, known = self._scheduler.core.cluster, self._scheduler.invokers.known
+        if name not in known:
+            raise BadInputError(unknown("invoker", name, known))
+        invoker = cluster.invokers.get(name)
+        if invoker and change.drain and request.query.get("force") != "true":
             for function in dict.fromkeys(it.function for it in invoker.containers):
                 if function.containers and cluster.suitable(function).keys() <= {invoker}:
                     raise BadInputError(
                         f"{function.spec.name} can run nowhere else, so its calls would fail; "
                         f"--force drains {name} anyway"
                     )
-        self._scheduler.change_invoker(name, change)
-        return invoker.spec.traits
+        self._scheduler.invokers.change(name, change)
+        return known[name].traits
 
     def _logs(self, request: web.BaseRequest) -> Page[LogLine]:
         page = self._scheduler.logs.read(_start_of_page(request))
@@ -150,15 +177,12 @@ class Routes:
         return name
 
 
-async def _body(request: web.BaseRequest, limit: int) -> bytes:
-    if request.headers.get("Expect") == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    body, stream = bytearray(), request.content
-    while not stream.at_eof():
-        body += await stream.readany()
-        if len(body) > limit:
-            raise RefusedError(ErrorKind.TOO_LARGE, f"the body is over {limit >> 20} MiB")
-    return bytes(body)
+def _checked_params(params: bytes) -> bytes:
+    try:
+        decode_object(params)
+    except NOT_JSON as error:
+        raise BadInputError(f"the parameters must be a JSON object: {error}") from None
+    return params
 
 
 def _gang_of(query: Mapping[str, str]) -> GangTerms | None:

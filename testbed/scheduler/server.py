@@ -4,38 +4,58 @@ import asyncio
 import gc
 import logging
 import socket
-import sys
 from ipaddress import ip_address
+from itertools import count
 from pathlib import Path
 
 from aiohttp import web
 
+from testbed.children import trim
 from testbed.core.events import ShutdownBegan
+from testbed.daemon import is_set_within, stop_with_parent
+from testbed.link.liveness import TICK_S
 from testbed.scheduler.access import Access
+from testbed.scheduler.faults import Faults
 from testbed.scheduler.links import InvokerLink
 from testbed.scheduler.routes import Routes
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.store import FunctionStore
+from testbed.scheduler.supervisor import Supervisor
 
 BACKLOG = 4096  # a burst opens a connection for each request
+TICKS_BETWEEN_TRIMS = 8
 
 
 async def serve(settings: SchedulerSettings, stop: asyncio.Event) -> None:
-    loop = asyncio.get_running_loop()
-    if settings.dies_with_parent:  # the parent never writes again, so readable means closed
-        loop.add_reader(sys.stdin, stop.set)
+    if settings.dies_with_parent:
+        stop_with_parent(stop)
+    supervisor = Supervisor(settings)
+    try:
+        await _serve(settings, supervisor, stop)
+    finally:
+        await supervisor.stop()
+    logging.info("stopped")
+
+
+async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyncio.Event) -> None:
     scheduler = Scheduler(settings)
     store = FunctionStore(Path(settings.functions_folder))
     for package in store.load():
         scheduler.deploy(package)
+    faults = Faults(scheduler, supervisor)
 
-    links = await loop.create_server(
-        lambda: InvokerLink(scheduler, settings.token), sock=socket.socket(fileno=settings.link_fd)
+    links: set[InvokerLink] = set()
+    listener = await asyncio.get_running_loop().create_server(
+        lambda: InvokerLink(scheduler, faults, links),
+        sock=socket.socket(fileno=settings.link_fd),
+        backlog=BACKLOG,
     )
     http = socket.socket(fileno=settings.http_fd)
     address, port = http.getsockname()[:2]
-    routes = Routes(scheduler, store, Access(settings.token, ip_address(address).is_loopback))
+    routes = Routes(
+        scheduler, store, faults, Access(settings.token, ip_address(address).is_loopback)
+    )
     server = web.Server(routes.handle, access_log=None, handler_cancellation=True)
     runner = web.ServerRunner(server, shutdown_timeout=1)
     await runner.setup()
@@ -43,10 +63,14 @@ async def serve(settings: SchedulerSettings, stop: asyncio.Event) -> None:
     gc.freeze()  # or each full collection would stall calls while it walks the imported modules
     logging.info("serving on %s, port %s, with policy %s", address, port, settings.policy)
 
-    await stop.wait()
-    if settings.dies_with_parent:
-        loop.remove_reader(sys.stdin)
+    for tick in count():
+        if await is_set_within(stop, TICK_S):
+            break
+        for link in list(links):
+            link.tick()
+        supervisor.tend(scheduler.invokers.link_to, faults.injector.holds)
+        if settings.logs_folder and tick % TICKS_BETWEEN_TRIMS == 0:
+            trim(Path(settings.logs_folder))
     scheduler.handle(ShutdownBegan())
     await runner.cleanup()
-    links.close()
-    logging.info("stopped")
+    listener.close()

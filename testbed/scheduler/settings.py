@@ -1,4 +1,4 @@
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from testbed.core.specs import Limits
 from testbed.placement.rules import Rules
@@ -17,3 +17,5 @@ class SchedulerSettings(Struct):
     launch_limit: int | None  # per engine; None for its number of cores
     dies_with_parent: bool
     rules: Rules = Rules()
+    local_invokers: dict[str, Raw] = {}  # each one's settings, by its name; it starts these itself
+    logs_folder: str = ""

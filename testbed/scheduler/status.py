@@ -2,17 +2,27 @@
 
 import os
 from collections.abc import Iterator
+from math import inf
 
-from testbed.api import ContainerStatus, FunctionStatus, InvokerStatus, SchedulerStatus, Status
+from testbed.api import (
+    ContainerStatus,
+    FaultStatus,
+    FunctionStatus,
+    InvokerStatus,
+    SchedulerStatus,
+    Status,
+)
 from testbed.core.model import Invoker
-from testbed.scheduler.service import KnownInvoker, Scheduler
+from testbed.faults.injector import Injector
+from testbed.scheduler.roster import KnownInvoker
+from testbed.scheduler.service import Scheduler
 
 
-def status_of(scheduler: Scheduler, url: str) -> Status:
+def status_of(scheduler: Scheduler, injector: Injector, url: str) -> Status:
     settings, cluster = scheduler.settings, scheduler.core.cluster
     invokers = [
-        _invoker_status(known, cluster.invokers.get(name))
-        for name, known in sorted(scheduler.invokers.items())
+        _invoker_status(known, cluster.invokers.get(name), name in settings.local_invokers)
+        for name, known in sorted(scheduler.invokers.known.items())
     ]
     specs = [function.spec for _, function in sorted(cluster.functions.items())]
     return Status(
@@ -37,10 +47,16 @@ def status_of(scheduler: Scheduler, url: str) -> Status:
         functions=[
             FunctionStatus(it.name, it.memory, it.timeout_s, it.revision, it.needs) for it in specs
         ],
+        faults=[
+            FaultStatus(
+                str(it.fault), None if it.ends_at == inf else max(0, it.ends_at - scheduler.now)
+            )
+            for it in injector.unrecovered
+        ],
     )
 
 
-def _invoker_status(known: KnownInvoker, invoker: Invoker | None) -> InvokerStatus:
+def _invoker_status(known: KnownInvoker, invoker: Invoker | None, is_local: bool) -> InvokerStatus:
     return InvokerStatus(
         name=known.hello.name,
         pid=known.hello.pid,
@@ -51,7 +67,8 @@ def _invoker_status(known: KnownInvoker, invoker: Invoker | None) -> InvokerStat
         engine=known.hello.engine,
         conditions=known.conditions,
         containers=list(_started(invoker)) if invoker else [],
-        traits=invoker.spec.traits if invoker else known.hello.traits,
+        traits=known.traits,
+        is_local=is_local,
     )
 
 

@@ -1,6 +1,7 @@
 """Deployed functions on disk, one file each, so that they outlive the scheduler."""
 
 import logging
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -8,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from testbed.files import write_atomically
+from testbed.files import DRAFT_PREFIX, write_atomically
 from testbed.package import Package
 
 logger = logging.getLogger(__name__)
@@ -20,9 +21,12 @@ class StoredFunction(msgspec.Struct):
 
 
 class FunctionStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_durable: bool = True) -> None:
+        self._is_durable = is_durable
         self._folder = folder
         folder.mkdir(exist_ok=True)
+        for draft in folder.glob(f"{DRAFT_PREFIX}*"):  # of a scheduler that was killed
+            shutil.rmtree(draft, ignore_errors=True)
 
     def load(self) -> Iterator[Package]:
         for path in sorted(self._folder.glob("*.json")):
@@ -32,7 +36,8 @@ class FunctionStore:
                 logger.warning("%s is kept, but cannot be loaded: %s", path, error)
 
     def save(self, package: Package) -> None:
-        write_atomically(self._path(package.name), msgspec.json.encode(StoredFunction(1, package)))
+        content = msgspec.json.encode(StoredFunction(1, package))
+        write_atomically(self._path(package.name), content, durable=self._is_durable)
 
     def delete(self, name: str) -> None:
         self._path(name).unlink(missing_ok=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
+from operator import call
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ class Agenda:
 
     def add(self, at: float, action: Callable[[T], None], argument: T) -> None:
         heappush(self._heap, (at, next(self._tie_breaker), action, argument))
+
+    def call_later(self, delay_s: float, action: Callable[[], None]) -> None:
+        self.add(self.now + delay_s, call, action)
 
     def advance_to(self, until: float) -> None:
         heap = self._heap

@@ -6,7 +6,7 @@ from random import Random
 
 from testbed.core import commands, events
 from testbed.sim.agenda import Agenda
-from testbed.sim.costs import Costs
+from testbed.sim.costs import Costs, Operation
 from testbed.sim.processors import Processors
 
 
@@ -34,12 +34,14 @@ class Invokers:
         # For each container that the engine is working on, the steps that wait their turn.
         self._held_up: dict[str, list[Callable[[], None]]] = {}
 
-    def run(self, container: str, run_s: float) -> None:
-        if container in self._held_up:
-            self._held_up[container].append(partial(self.run, container, run_s))
+    def run(self, command: commands.Run, run_s: float) -> None:
+        if (container := command.container) in self._held_up:
+            self._held_up[container].append(partial(self.run, command, run_s))
             return
         done_at = self._agenda.now + run_s + self._costs.call_ms / 1e3 * self._processors.stretch
-        self._agenda.add(done_at, self._report, events.RequestFinished(container, run_s))
+        self._agenda.add(
+            done_at, self._report, events.RequestFinished(container, command.request, run_s)
+        )
 
     def operate(self, command: commands.ContainerCommand) -> None:
         if command.container in self._held_up:
@@ -49,6 +51,9 @@ class Invokers:
         operation = self._operations[type(command)]
         if isinstance(command, commands.Create) and command.stem_cell:
             operation = self._costs.resume  # a new memory limit, too, is one write to a cgroup
+        self._begin(command, operation)
+
+    def _begin(self, command: commands.ContainerCommand, operation: Operation) -> None:
         self._processors.start(operation, partial(self._operated, command))
 
     def _operated(self, command: commands.ContainerCommand) -> None:

@@ -4,17 +4,22 @@ from collections.abc import Iterable
 from math import inf
 from random import Random
 
+from msgspec.structs import replace
+
 from testbed.core import commands, events
-from testbed.core.adviser import Fault
+from testbed.core.adviser import PolicyFault
 from testbed.core.machine import Core
 from testbed.core.policy import Policy
 from testbed.core.records import Record, RequestRecord
 from testbed.core.specs import InvokerSpec
+from testbed.faults.injector import Injector
 from testbed.load.exchange import Arrival
-from testbed.load.schema import Change
+from testbed.load.schema import Change, TimedFault
+from testbed.load.timetable import timetable_of
 from testbed.load.workload import Workload
 from testbed.sim.agenda import Agenda
 from testbed.sim.costs import Costs
+from testbed.sim.faults import FallibleInvokers
 from testbed.sim.functions import FunctionTimes
 from testbed.sim.invokers import Invokers
 
@@ -30,7 +35,20 @@ class Simulation:
         self._agenda = Agenda()
         # Other costs are another machine, with luck of its own.
         random = Random(f"{seed}/{costs.launch.ms}")
-        self._invokers = Invokers(costs, self._times.init_s, self._agenda, random, self._handle)
+        launch_limit = cluster.launch_limit or costs.cores
+        self._specs = {
+            it.name: InvokerSpec(it.name, int(it.memory), "sim", launch_limit, it.traits())
+            for it in cluster.each_invoker()
+        }
+        parts = costs, self._times.init_s, self._agenda, random, self._handle
+        self._invokers = Invokers(*parts)
+        self._injector: Injector | None = None
+        if workload.file.faults:  # the bookkeeping would slow every other simulation
+            fallible = FallibleInvokers(
+                *parts, self._core.cluster, self._specs, self._records.append
+            )
+            self._invokers, self._injector = fallible, fallible.injector
+        self._load_has_ended = False
         self._timer_at = inf
         self._sent = 0
         self._unanswered: dict[str, tuple[int, Arrival]] = {}
@@ -38,17 +56,15 @@ class Simulation:
 
         for package in workload.packages.values():
             self._handle(events.FunctionDeployed(package.spec()))
-        launch_limit = cluster.launch_limit or costs.cores
-        for each in cluster.each_invoker():
-            spec = InvokerSpec(each.name, int(each.memory), "sim", launch_limit, each.traits())
+        for spec in self._specs.values():
             self._handle(events.InvokerJoined(spec))
         self._wait_for_launches(inf)  # of stem cells
         self._load_began = self._agenda.now
-        for change in workload.file.changes or []:
-            self._agenda.add(self._load_began + change.at, self._change, change)
+        for entry in timetable_of(workload.file):
+            self._agenda.add(self._load_began + entry.at, self._run_errand, entry)
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> PolicyFault | None:
         return self._core.fault
 
     def send(self, arrivals: Iterable[Arrival]) -> None:
@@ -61,8 +77,11 @@ class Simulation:
             self._handle(events.RequestArrived(request, arrival.function, arrival.gang))
 
     def finish(self, patience_s: float) -> None:
-        """Play until the last reply, and the launches that outlast it."""
+        """Play until the last reply, and the faults and launches that outlast it."""
         while self._unanswered:  # each has a deadline
+            self._agenda.advance_to(self._agenda.next_at)
+        self._load_has_ended, deadline = True, self._agenda.now + patience_s
+        while self._injector and self._injector.is_settling and self._agenda.next_at < deadline:
             self._agenda.advance_to(self._agenda.next_at)
         self._wait_for_launches(self._agenda.now + patience_s)
 
@@ -82,7 +101,7 @@ class Simulation:
         for command in self._core.handle(event, self._agenda.now):
             if type(command) is commands.Run:
                 _, arrival = self._unanswered[command.request]
-                self._invokers.run(command.container, self._times.run_s(arrival))
+                self._invokers.run(command, self._times.run_s(arrival))
             elif type(command) is commands.Answer:
                 position, arrival = self._unanswered.pop(command.record.request)
                 self._replies.append((position, arrival, command.record))
@@ -92,9 +111,16 @@ class Simulation:
             elif isinstance(command, commands.ContainerCommand):
                 self._invokers.operate(command)
 
-    def _change(self, change: Change) -> None:
-        traits = change.applied_to(self._core.cluster.invokers[change.invoker].spec.traits)
-        self._handle(events.InvokerChanged(change.invoker, traits, change.drain))
+    def _run_errand(self, entry: Change | TimedFault) -> None:
+        if self._load_has_ended:
+            return
+        if isinstance(entry, Change):
+            spec = self._specs[entry.invoker]
+            self._specs[spec.name] = replace(spec, traits=(traits := entry.applied_to(spec.traits)))
+            if spec.name in self._core.cluster.invokers:
+                self._handle(events.InvokerChanged(spec.name, traits, entry.drain))
+        elif self._injector:
+            self._injector.inject(entry.untimed())
 
     def _fire_timer(self, set_for: float) -> None:
         if set_for == self._timer_at:  # otherwise it has been replaced

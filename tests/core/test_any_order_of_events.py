@@ -53,7 +53,7 @@ class AnyOrder(RuleBasedStateMachine):
             if isinstance(command, Create | CreateStemCell):
                 self.owed.append(events.ContainerStarted(command.container, "id"))
             elif isinstance(command, Run):
-                self.owed.append(events.RequestFinished(command.container, 0))
+                self.owed.append(events.RequestFinished(command.container, command.request, 0))
             elif isinstance(command, Remove):
                 self.owed.append(events.ContainerGone(command.container))
 

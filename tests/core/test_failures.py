@@ -13,7 +13,7 @@ both_bindings = pytest.mark.parametrize("policy", ["cas", "ch-p2c"])
 
 def test_a_function_error_keeps_the_container():
     rig = Rig()
-    rig.send(events.RequestFinished(rig.occupy(), 0, Failure(ErrorKind.FUNCTION_ERROR, "")))
+    rig.finish(rig.occupy(), failure=Failure(ErrorKind.FUNCTION_ERROR, ""))
     assert (rig.outcomes(), rig.phases()) == ({"r1": "function_error"}, {"c1": "idle"})
 
 

@@ -28,6 +28,7 @@ class EngineSetup(Struct, frozen=True):
     image: str = ""  # of the default recipe
     api_version: str = ""
     base: str = ""  # what that image is built on
+    timeout_s: float = 60.0  # for one operation
 
 
 class Ending(Struct):
@@ -51,6 +52,7 @@ class Sandbox(Protocol):
     async def limit_memory(self, memory: int) -> None: ...
     async def pause(self) -> None: ...
     async def resume(self) -> None: ...
+    async def kill(self) -> None: ...
 
     async def ending(self) -> Ending:
         """How it ended, once its output has closed."""
@@ -72,6 +74,9 @@ class Engine(Protocol):
     async def size_of(self, image: str) -> int: ...
 
     def sandbox(self, name: str, package: Package, listener: Listener) -> Sandbox: ...
+
+    async def clear_own(self) -> None:
+        """Remove what a killed invoker of this name left. It is called before any sandbox."""
 
     def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
         """Remove this testbed's containers, except those of the invokers that live.

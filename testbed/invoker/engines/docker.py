@@ -18,7 +18,6 @@ from docker.types import HostConfig, LogConfig
 from testbed.invoker.engines import Ending, EngineError, EngineSetup, Listener
 from testbed.invoker.engines.docker_daemon import (
     FAILURES,
-    TIMEOUT_S,
     connect,
     describe,
     find_daemon,
@@ -28,7 +27,7 @@ from testbed.link.frames import FrameReader
 from testbed.package import NO_NETWORK, Package
 from testbed.recipe import Recipe
 
-LABEL, INVOKER_LABEL = "testbed.id", "testbed.invoker"
+LABEL, INVOKER_LABEL, FUNCTION_LABEL = "testbed.id", "testbed.invoker", "testbed.function"
 PIDS_LIMIT = 256
 THREADS = 16
 STREAM_HEADER = Struct(">BxxxI")
@@ -36,6 +35,8 @@ STDOUT = 1
 KILLED = 137
 # The daemon can hear of an exit a moment before it hears that memory was the cause.
 OUT_OF_MEMORY_LAG_S = 0.1
+# A create whose caller gave up, or was killed, may still make its container this much later.
+STRAY_PAUSES_S = [2**n for n in range(9)]
 
 T = TypeVar("T")
 
@@ -48,6 +49,9 @@ class DockerEngine:
         self._labels = {LABEL: testbed_id, INVOKER_LABEL: invoker}
         self._threads = ThreadPoolExecutor(THREADS)
         self._per_thread = threading.local()
+        self.names_in_use: set[str] = set()
+        self._has_built = False
+        self._stray_watch: asyncio.Task[None] | None = None
 
     @staticmethod
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
@@ -57,6 +61,7 @@ class DockerEngine:
             return EngineSetup(info, built.image, api.api_version, built.base)
 
     def build(self, recipe: Recipe, announce: Callable[[str], None]) -> str:
+        self._has_built = True
         with connect(self._setup.info.endpoint, self._setup.api_version) as api:
             return ImageBuilder(api, recipe, self._labels, announce).build().image
 
@@ -71,7 +76,7 @@ class DockerEngine:
         offline = package.network == NO_NETWORK
         return {
             "name": f"testbed-{self._testbed_id}-{self._invoker}-{name}",
-            "labels": {**self._labels, "testbed.function": package.name},
+            "labels": {**self._labels, FUNCTION_LABEL: package.name},
             "stdin_open": True,
             "network_disabled": offline,  # starts much faster than the network called "none"
             "host_config": HostConfig(
@@ -90,10 +95,39 @@ class DockerEngine:
             ),
         }
 
-    def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
+    async def clear_own(self) -> None:
+        self.watch_for_strays()
+        await self._remove_strays()
+
+    def watch_for_strays(self) -> None:
+        async def watch() -> None:
+            for pause_s in STRAY_PAUSES_S:
+                await asyncio.sleep(pause_s)
+                await self._remove_strays()
+
+        if self._stray_watch is not None:
+            self._stray_watch.cancel()
+        self._stray_watch = asyncio.create_task(watch())
+
+    async def _remove_strays(self) -> None:
+        own = {"label": [f"{key}={value}" for key, value in self._labels.items()]}
+        with suppress(EngineError):  # the watch tries again
+            listed = await self.request(lambda api: api.containers(all=True, filters=own))
+            strays = [
+                partial(_remove_orphan, container=it["Id"])
+                for it in listed
+                if self.names_in_use.isdisjoint(name.lstrip("/") for name in it["Names"] or [])
+                and (FUNCTION_LABEL in it["Labels"] or not self._has_built)  # or it may be pip's
+            ]
+            await asyncio.gather(*map(self.request, strays))
+
+    def containers(self) -> list[dict[str, Any]]:
+        """All of this testbed's."""
         ours = {"label": f"{LABEL}={self._testbed_id}"}
-        listed = self._use(lambda api: api.containers(all=True, filters=ours))
-        living = ask_who_lives()
+        return list(self._use(lambda api: api.containers(all=True, filters=ours)))
+
+    def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
+        listed, living = self.containers(), ask_who_lives()
         orphans = [it["Id"] for it in listed if it["Labels"].get(INVOKER_LABEL) not in living]
         removals = [partial(_remove_orphan, container=orphan) for orphan in orphans]
         list(self._threads.map(self._use, removals))
@@ -105,7 +139,10 @@ class DockerEngine:
     def _use(self, operation: Callable[[APIClient], T]) -> T:
         try:
             if not hasattr(self._per_thread, "api"):
-                self._per_thread.api = connect(self._setup.info.endpoint, self._setup.api_version)
+                setup = self._setup
+                self._per_thread.api = connect(
+                    setup.info.endpoint, setup.api_version, setup.timeout_s
+                )
             return operation(self._per_thread.api)
         except FAILURES as error:
             raise EngineError(describe(error)) from None
@@ -121,7 +158,12 @@ class DockerSandbox(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
 
     async def start(self, image: str) -> None:
-        stdio = await self._engine.request(lambda api: self._create_and_attach(api, image))
+        self._engine.names_in_use.add(self._options["name"])
+        try:
+            stdio = await self._engine.request(lambda api: self._create_and_attach(api, image))
+        except EngineError:
+            self._engine.watch_for_strays()
+            raise
         loop = asyncio.get_running_loop()
         self._transport, _ = await loop.create_connection(lambda: self, sock=stdio)
         await self._engine.request(lambda api: api.start(self.id))
@@ -141,6 +183,9 @@ class DockerSandbox(asyncio.Protocol):
     async def resume(self) -> None:
         await self._engine.request(lambda api: api.unpause(self.id))
 
+    async def kill(self) -> None:
+        await self._engine.request(lambda api: api.kill(self.id))
+
     async def ending(self) -> Ending:
         code = (await self._engine.request(lambda api: api.wait(self.id, timeout=5)))["StatusCode"]
         for delay_s in (0, OUT_OF_MEMORY_LAG_S) if code == KILLED else ():
@@ -153,6 +198,7 @@ class DockerSandbox(asyncio.Protocol):
     async def remove(self) -> None:
         # By name: a create that timed out may have made the container without telling us its id.
         await self._engine.request(lambda api: remove_container(api, self._options["name"]))
+        self._engine.names_in_use.discard(self._options["name"])
         if self._transport is not None:
             self._transport.abort()
 
@@ -199,4 +245,4 @@ def _remove_orphan(api: APIClient, container: str) -> None:
         if error.status_code != HTTPStatus.CONFLICT:  # another invoker is removing it
             raise
         with suppress(NotFound):
-            api.wait(container, timeout=TIMEOUT_S, condition="removed")
+            api.wait(container, timeout=api.timeout, condition="removed")

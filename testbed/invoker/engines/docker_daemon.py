@@ -1,6 +1,7 @@
 """Finds the Docker daemon that the user means, or says why it cannot be used."""
 
 import os
+from math import ceil
 
 from docker import APIClient
 from docker.context import ContextAPI
@@ -14,8 +15,9 @@ TIMEOUT_S = 60
 PROBE_TIMEOUT_S = 10
 
 
-def connect(endpoint: str, api_version: str, timeout_s: int = TIMEOUT_S) -> APIClient:
-    return APIClient(endpoint, version=api_version, timeout=timeout_s)
+def connect(endpoint: str, api_version: str, timeout_s: float = TIMEOUT_S) -> APIClient:
+    # On a Unix socket docker-py keeps a pool for each URL, so 25 idle sockets by default.
+    return APIClient(endpoint, version=api_version, timeout=ceil(timeout_s) or 1, num_pools=1)
 
 
 def find_daemon() -> tuple[APIClient, EngineInfo]:

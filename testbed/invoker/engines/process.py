@@ -57,19 +57,29 @@ class ProcessEngine:
     def sandbox(self, name: str, package: Package, listener: Listener) -> "ProcessSandbox":
         return ProcessSandbox(f"{self._prefix}{name}@{self._invoker}@", listener)
 
+    async def clear_own(self) -> None:
+        _remove_runtimes([it for it in self._folders() if f"@{self._invoker}@" in it.name])
+
     def sweep(self, ask_who_lives: Callable[[], Collection[str]] = tuple) -> None:
-        # A runtime is known by its code folder, which is named after its testbed and its invoker.
-        listed = list(Path(tempfile.gettempdir()).glob(f"{self._prefix}*"))
-        living = ask_who_lives()
-        folders = [it for it in listed if not any(f"@{name}@" in it.name for name in living)]
-        sources = [str(runtime.folder / runtime.source) for runtime in runtimes().values()]
-        ours = [[source, str(folder)] for source in sources for folder in folders]
-        for process in psutil.process_iter(["cmdline"]) if ours else []:
-            if (process.info["cmdline"] or [])[-2:] in ours:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)
+        listed, living = self._folders(), ask_who_lives()
+        _remove_runtimes(
+            [it for it in listed if not any(f"@{name}@" in it.name for name in living)]
+        )
+
+    def _folders(self) -> list[Path]:
+        """A runtime is known by its code folder, which is named after its testbed and invoker."""
+        return list(Path(tempfile.gettempdir()).glob(f"{self._prefix}*"))
+
+
+def _remove_runtimes(folders: list[Path]) -> None:
+    sources = [str(runtime.folder / runtime.source) for runtime in runtimes().values()]
+    ours = [[source, str(folder)] for source in sources for folder in folders]
+    for process in psutil.process_iter(["cmdline"]) if ours else []:
+        if (process.info["cmdline"] or [])[-2:] in ours:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _installed(recipe: Recipe, host: HostProgram, announce: Callable[[str], None]) -> Path:
@@ -126,6 +136,9 @@ class ProcessSandbox:
 
     async def resume(self) -> None:
         self._signal(signal.SIGCONT)
+
+    async def kill(self) -> None:
+        self._signal(signal.SIGKILL)
 
     async def ending(self) -> Ending:
         if self._process is None:

@@ -1,0 +1,84 @@
+"""fault and soak."""
+
+from typing import Annotated
+
+import typer
+
+from testbed.cli.common import EngineKind, Json, prepare_engine, present, say
+from testbed.cli.run_options import Out, Seed
+from testbed.errors import UserFacingError
+
+
+def fault(
+    action: Annotated[
+        str,
+        typer.Argument(
+            metavar="ACTION", help="kill, freeze, cut-off, restore, kill-containers or slow-engine."
+        ),
+    ],
+    invoker: Annotated[
+        str | None,
+        typer.Argument(metavar="[INVOKER]", help="The last three apply to all if none is named."),
+    ] = None,
+    lasts: Annotated[
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="TIME",
+            help="[default: until `restore`; a killed invoker is restarted at once]",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="TIME", help="What slow-engine adds to each operation.")
+    ] = None,
+    function: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose containers to kill. [default: any]")
+    ] = None,
+    count: Annotated[
+        int | None, typer.Option(metavar="N", help="How many to kill. [default: all]")
+    ] = None,
+) -> None:
+    """Inject a fault into the testbed that is up.
+
+    \b
+    testbed fault freeze invoker-1 --for 10s
+    testbed fault kill-containers --function resize --count 2
+    testbed fault slow-engine --by 1s; testbed fault restore
+    """
+    from testbed.client import Client
+    from testbed.faults.spec import Action, Fault
+    from testbed.load.flags import converted
+
+    keys = {"invoker": invoker, "for": lasts, "by": by, "function": function, "count": count}
+    wanted = converted(Fault, action=action, **keys)
+    with Client.of_running_testbed() as client:
+        client.inject(wanted)
+        lasting = [it.title for it in client.status().faults if it.ends_in_s is None]
+    print("Restored." if wanted.action is Action.RESTORE else f"Injected: {wanted}")
+    if lasting:
+        say(f"Until `testbed fault restore`: {'; '.join(lasting)}")
+
+
+def soak(
+    duration: Annotated[str, typer.Option(metavar="TIME", help="Of the load.")] = "15m",
+    every: Annotated[str, typer.Option(metavar="TIME", help="Between faults.")] = "10s",
+    seed: Seed = 1,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Send bursts through random faults on Docker, and check that nothing is lost or leaked."""
+    from testbed.experiment.folder import choose_folder
+    from testbed.quantities import Duration
+    from testbed.report.progress import TerminalProgress
+    from testbed.report.soak import show_soak
+    from testbed.soak.plan import CLUSTER, SoakPlan
+    from testbed.soak.run import run_soak
+
+    plan = SoakPlan(Duration.parse(duration), Duration.parse(every), seed)
+    setup = prepare_engine(EngineKind.DOCKER, CLUSTER)
+    folder = choose_folder(out, "soak")
+    with TerminalProgress() as progress:
+        result = run_soak(plan, setup, folder, progress)
+    present(result, show_soak, as_json, folder)
+    if not result.passes:
+        raise typer.Exit(UserFacingError.exit_code)

@@ -1,0 +1,87 @@
+"""Runs a soak's rounds on one testbed, which comes to rest after each."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from testbed.children import INVOKER, SCHEDULER
+from testbed.client import Client
+from testbed.errors import UnavailableError
+from testbed.experiment import folder as files
+from testbed.experiment.local import Blueprint, private_testbed
+from testbed.experiment.plan import Run
+from testbed.experiment.processes import find_processes
+from testbed.experiment.progress import Progress
+from testbed.experiment.rows import OK
+from testbed.experiment.run import run_on, save_logs
+from testbed.experiment.summary import INTERRUPTED
+from testbed.invoker.engines import EngineSetup
+from testbed.invoker.engines.docker import DockerEngine
+from testbed.load.schedule import draw_arrivals
+from testbed.policies.catalog import DEFAULT_POLICY
+from testbed.scratch import scratch_folder
+from testbed.soak.counter import counting
+from testbed.soak.plan import CLUSTER, NEVER_KILLED, ROUNDS, SoakPlan
+from testbed.soak.verdict import Evidence, Soak, Usage, judge
+
+SOAK_FILE = "soak.json"
+
+
+def run_soak(plan: SoakPlan, setup: EngineSetup, folder: Path, progress: Progress) -> Soak:
+    seen, executions, succeeded = Evidence(), list[int](), set[int]()
+    with (
+        counting(executions) as port,
+        scratch_folder() as scratch,
+        private_testbed(Blueprint(CLUSTER, DEFAULT_POLICY, setup, plan.seed)) as testbed,
+        testbed.client() as client,
+    ):
+        testbed_id = client.status().id
+        engine = DockerEngine(setup, testbed_id)
+        try:
+            for number, workload in enumerate(plan.workloads(scratch, port), 1):
+                run, saved = (
+                    Run(workload, plan.seed + number, is_private=False),
+                    folder / workload.name,
+                )
+                title = f"Round {number} of {ROUNDS}"
+                seen.rounds.append(run_on(client, run, saved, progress, title, testbed.death))
+                if INTERRUPTED in seen.rounds[-1].problems:
+                    raise UnavailableError(f"the soak was interrupted; its rounds are in {folder}")
+                succeeded |= _calls_that_succeeded(run, saved)
+                if testbed.death():
+                    break
+                _examine_at_rest(client, engine, seen)
+        finally:
+            save_logs(testbed, folder)
+    if processes := [*find_processes(SCHEDULER, testbed_id), *find_processes(INVOKER, testbed_id)]:
+        seen.leftovers.append(f"{len(processes)} processes at the end")
+    if containers := engine.containers():
+        seen.leftovers.append(f"{len(containers)} containers at the end")
+    seen.executions, seen.succeeded_unrun = len(executions), len(succeeded.difference(executions))
+    seen.ran_twice = sum(times > 1 for times in Counter(executions).values())
+    soak = judge(seen, plan.seed)
+    files.save_files(folder, {SOAK_FILE: files.as_json(soak)})
+    return soak
+
+
+def _calls_that_succeeded(run: Run, saved: Path) -> set[int]:
+    with (saved / files.ROWS_FILE).open() as rows:
+        calls = zip(draw_arrivals(run.workload, run.seed), csv.DictReader(rows), strict=True)
+        return {msgspec.json.decode(it.data)["call"] for it, row in calls if row["outcome"] == OK}
+
+
+def _examine_at_rest(client: Client, engine: DockerEngine, seen: Evidence) -> None:
+    for function in client.status().functions:
+        client.delete(function.name)
+    status = client.wait_until(lambda status: not any(it.reserved for it in status.invokers))
+    when = f"after round {len(seen.rounds)}"
+    if reserved := sum(it.reserved for it in status.invokers):
+        seen.leftovers.append(f"{reserved >> 20} MiB reserved {when}")
+    if containers := engine.containers():
+        seen.leftovers.append(f"{len(containers)} containers {when}")
+    seen.records.append(status.scheduler.next_record)
+    pids = {it.name: it.pid for it in status.ready_invokers.values() if it.name in NEVER_KILLED}
+    for name, pid in {"scheduler": status.scheduler.pid, **pids}.items():
+        seen.usage.setdefault(name, []).append(Usage.of(pid))
