@@ -9,14 +9,16 @@ from testbed.errors import UnavailableError
 from testbed.invoker.engines.docker_daemon import find_daemon
 from tests.driver import Driver
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+
+def pytest_configure(config):
+    settings.register_profile(
+        "seeded",
+        derandomize=config.getoption("hypothesis_seed") is None,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 def lacking(reason):
@@ -30,6 +32,17 @@ def docker_or_reason():
         return find_daemon()[0]
     except UnavailableError as error:
         return str(error)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _home_for_code_that_runs_in_the_tests_own_process(tmp_path_factory):
+    os.environ["TESTBED_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def root():
+    if os.geteuid() != 0:
+        lacking("only root can mount a disk, start a daemon or become another user")
 
 
 @pytest.fixture(scope="session")

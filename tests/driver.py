@@ -14,6 +14,8 @@ from testbed.client import Client
 from testbed.home import Home
 from testbed.package import ENTRY, NO_NETWORK, Package
 
+SLEEPER = "import time\ndef main(params): time.sleep(params.get('s', 0))"
+
 
 class Driver:
     def __init__(self, folder):
@@ -65,6 +67,17 @@ class Driver:
         invokers = self.client.status().invokers
         return [it for invoker in invokers for it in invoker.containers if it.function == function]
 
+    def agrees_with(self, docker):
+        """Are the scheduler's containers the engine's, and is only their memory reserved?"""
+        status = self.client.status()
+        listed = [it for invoker in status.invokers for it in invoker.containers]
+        memory = {it.name: it.memory for it in status.functions}
+        return sorted(it.id for it in listed) == sorted(
+            it["Id"] for it in containers_of(docker, status.id)
+        ) and sum(it.reserved for it in status.invokers) == sum(
+            memory[it.function] for it in listed
+        )
+
     def processes(self):
         status = self.client.status()
         return [psutil.Process(it.pid) for it in (status.scheduler, *status.invokers)]
@@ -81,6 +94,14 @@ def eventually(condition, patience_s=30):
 
 def alive(processes):
     return [it for it in processes if it.is_running() and it.status() != psutil.STATUS_ZOMBIE]
+
+
+def kill_at_once(processes):
+    """So that none can clear up after another."""
+    for stop in (psutil.Process.suspend, psutil.Process.kill):
+        for process in reversed(processes):
+            stop(process)
+    eventually(lambda: not alive(processes))
 
 
 def containers_of(docker, testbed_id):

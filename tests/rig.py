@@ -26,11 +26,13 @@ class Rig:
         seed=1,
         rules=NO_RULES,
         records=None,
+        core=None,
         **limits,
     ):
         policy = make_policy(policy) if isinstance(policy, str) else policy
         self.records, self.commands, self.answers = [] if records is None else records, [], {}
-        self.core = Core(policy, Limits(**limits), seed, self.records.append, rules)
+        self.history = []
+        self.core = core or Core(policy, Limits(**limits), seed, self.records.append, rules)
         self.cluster = self.core.cluster
         self.now, self.timer_at, self.arrivals = 0.0, float("inf"), 0
         self.slots, self.launch_limit = slots, launch_limit
@@ -42,6 +44,7 @@ class Rig:
     def send(self, event):
         """The commands that the event gives rise to, less the timer's."""
         commands = self.core.handle(event, self.now)
+        self.history.append((event, self.now, commands))
         check_invariants(self.cluster)
         self.check(commands)
         for command in commands:

@@ -3,7 +3,7 @@ cluster: {invokers: 3, memory: 512Mi}
 functions:
   - {name: resize, memory: 128Mi, init: 250ms, run: 200ms}
 load:
-  - {function: resize, pattern: poisson, rate: 25, duration: 24s}
+  - {function: resize, pattern: poisson, rate: 25, duration: 30s}
 faults:
   - {at: 4s, action: kill, invoker: invoker-0}
   - {at: 9s, action: freeze, invoker: invoker-1}

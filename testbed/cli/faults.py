@@ -6,7 +6,7 @@ import typer
 
 from testbed.cli.common import EngineKind, Json, prepare_engine, present, say
 from testbed.cli.run_options import Out, Seed
-from testbed.errors import UserFacingError
+from testbed.errors import BadInputError, UserFacingError, unknown
 
 
 def fault(
@@ -49,6 +49,8 @@ def fault(
     from testbed.faults.spec import Action, Fault
     from testbed.load.flags import converted
 
+    if action not in list(Action):
+        raise BadInputError(unknown("action", action, map(str, Action)))
     keys = {"invoker": invoker, "for": lasts, "by": by, "function": function, "count": count}
     wanted = converted(Fault, action=action, **keys)
     with Client.of_running_testbed() as client:

@@ -124,10 +124,9 @@ class YamlFile:
     def _refuse_unknown_keys(self, kind: inspect.Type, data: Any, keys: Keys) -> None:
         options = kind.types if isinstance(kind, inspect.UnionType) else [kind]
         structs = [option for option in options if isinstance(option, inspect.StructType)]
-        if isinstance(kind, inspect.LiteralType) and isinstance(data, str):
-            if isinstance(kind.values[0], str) and data not in kind.values:
-                raise self.error(keys, unknown("value", data, filter(None, map(str, kind.values))))
-        elif isinstance(data, list):
+        if isinstance(data, str) and (problem := not_a_choice(kind, data)):
+            raise self.error(keys, problem)
+        if isinstance(data, list):
             for option in options:
                 if isinstance(option, inspect.ListType):
                     for position, item in enumerate(data):
@@ -157,6 +156,16 @@ class YamlFile:
         if (tag := str(data[tag_field])) not in tags:
             raise self.error((*keys, tag_field), unknown(tag_field, tag, tags))
         return tags[tag]
+
+
+def not_a_choice(kind: inspect.Type, text: str) -> str | None:
+    if isinstance(kind, inspect.EnumType):
+        choices = [member.value for member in kind.cls]
+    else:
+        choices = list(kind.values) if isinstance(kind, inspect.LiteralType) else []
+    if choices and isinstance(choices[0], str) and text not in choices:
+        return unknown("value", text, filter(None, choices))
+    return None
 
 
 def plain_words(problem: str) -> str:

@@ -13,6 +13,7 @@ from testbed.invoker.engines.docker import THREADS
 from testbed.scheduler.service import RECORDS_KEPT
 
 MAX_MEMORY_GROWTH = 1.2
+PASSING_DESCRIPTORS = 4  # a heartbeat's reading of /proc, say
 RECORD_BYTES = 400  # in the scheduler's history, which a short soak does not fill at first
 
 
@@ -112,11 +113,11 @@ def _grown(seen: Evidence) -> Iterator[str]:
     history = min(seen.records[-1], RECORDS_KEPT) - min(seen.records[0], RECORDS_KEPT)
     for name, usage in seen.usage.items():
         first, last = usage[0], usage[-1]
-        # An invoker starts the threads of its pool as it needs them, each with a connection.
+        # An invoker starts the threads of its pool as it needs them.
         memory, pool = (history * RECORD_BYTES, 0) if name == "scheduler" else (0, THREADS)
         allowed = {
             "memory": first.memory * MAX_MEMORY_GROWTH + memory,
             "threads": first.threads + pool,
-            "descriptors": first.descriptors + pool,
+            "descriptors": first.descriptors + PASSING_DESCRIPTORS,
         }
         yield from (f"{name}'s {it} grew" for it in allowed if getattr(last, it) > allowed[it])

@@ -1,4 +1,7 @@
-"""Whatever happens, and in whatever order, the invariants hold and each request has one outcome."""
+"""Whatever happens, and in whatever order, the invariants hold and each request has one outcome.
+
+Reports come late, twice or never. `pytest --hypothesis-seed N` tries other cases, and repeats them.
+"""
 
 from dataclasses import replace
 
@@ -8,11 +11,14 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from testbed.core import events
 from testbed.core.commands import Create, CreateStemCell, Remove, Run
+from testbed.core.machine import Core
 from testbed.core.outcomes import ErrorKind, Failure
+from testbed.core.requests import REJOIN_GRACE_S
+from testbed.core.specs import Limits
 from testbed.policies.catalog import make_policy
 from testbed.policies.guard import guarded
 from testbed.policies.sources import BUILT_IN
-from tests.rig import Rig
+from tests.rig import NO_RULES, Rig
 
 LABELS = [
     *BUILT_IN,
@@ -37,12 +43,17 @@ class AnyOrder(RuleBasedStateMachine):
         stem_cells=st.sampled_from([0, 0, 1, 5]),
     )
     def start(self, label, cluster_wide, fenced, stem_cells):
-        policy = replace(make_policy(label), route=None) if cluster_wide else make_policy(label)
+        def make_core():
+            policy = replace(make_policy(label), route=None) if cluster_wide else make_policy(label)
+            limits = Limits(queue_length=12, stem_cells=stem_cells)
+            return Core(guarded(policy) if fenced else policy, limits, 1, [].append, NO_RULES)
+
+        self.make_core = make_core
         self.batches = label == "flow"
         self.expires = "keep=" not in label
-        policy = guarded(policy) if fenced else policy
-        self.rig = Rig(policy, invokers=2, slots=3, queue_length=12, stem_cells=stem_cells)
+        self.rig = Rig(invokers=2, slots=3, core=make_core())
         self.owed = []  # reports that the invokers have yet to make
+        self.made, self.has_lost_one = [], False
         self.note(self.rig.commands)
 
     def send(self, event):
@@ -67,8 +78,20 @@ class AnyOrder(RuleBasedStateMachine):
         for pick in several:
             if self.owed:
                 self.send(event := self.owed.pop(pick % len(self.owed)))
+                self.made.append(event)
                 if isinstance(event, events.ContainerStarted):
                     self.owed.append(events.ContainerReady(event.container))
+
+    @precondition(lambda self: self.made)
+    @rule(pick=picks)
+    def repeat_a_report(self, pick):
+        self.send(self.made[-1 - pick % len(self.made)])
+
+    @precondition(lambda self: self.owed)
+    @rule(pick=picks)
+    def lose_a_report(self, pick):
+        del self.owed[pick % len(self.owed)]
+        self.has_lost_one = True
 
     @precondition(lambda self: self.rig.cluster.containers or self.rig.cluster.stem_cells)
     @rule(pick=picks)
@@ -77,7 +100,8 @@ class AnyOrder(RuleBasedStateMachine):
         container = containers[pick % len(containers)]
         if container.phase != "queued":
             failure = Failure(ErrorKind.CRASHED, "")
-            self.send(events.ContainerFailed(container.id, failure, mid_call=True))
+            self.made.append(events.ContainerFailed(container.id, failure, mid_call=True))
+            self.send(self.made[-1])
 
     @rule(pick=picks)
     def hang_up(self, pick):
@@ -119,7 +143,12 @@ class AnyOrder(RuleBasedStateMachine):
         if self.batches:
             self.wait(0.1)
             self.report_all()
-        # Next to no time has passed, so nothing was rescued by a deadline.
+        if rig.cluster.parked:  # they wait for a lost invoker to return
+            self.wait(REJOIN_GRACE_S)
+        # Only what was lost may need a deadline to rescue it.
+        for _ in range(4 if self.has_lost_one else 0):
+            self.wait(61)
+            self.report_all()
         assert len(rig.answers) == rig.arrivals and rig.core.fault is None
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))
@@ -132,6 +161,10 @@ class AnyOrder(RuleBasedStateMachine):
         self.send(events.ShutdownBegan())
         self.report_all()
         assert (rig.phases(), rig.cluster.stem_cells, rig.cluster.reserved) == ({}, {}, 0)
+
+        again = self.make_core()
+        for event, now, commands in rig.history:
+            assert again.handle(event, now) == commands, "the same seed gives the same decisions"
 
 
 TestAnyOrder = AnyOrder.TestCase

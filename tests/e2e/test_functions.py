@@ -1,11 +1,14 @@
 """Functions in real containers, and the ways they go wrong."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import pytest
 
 from testbed.bundled import WORKLOADS
+from testbed.core.specs import Needs
 from testbed.package import Package
 from tests.driver import Driver, containers_of, error_of, eventually
 
@@ -117,16 +120,69 @@ def test_whatever_is_printed_is_only_a_log_line_and_logs_are_capped(testbed):
     assert "output was dropped" in logs and len(logs) < 100_000 and "\x1b" not in logs
 
 
-def test_parameters_over_the_limit_start_no_container(testbed):
+def test_parameters_over_the_limit_start_no_container_and_those_under_it_are_exact(testbed):
     testbed.deploy("large", MISBEHAVING)
     over = testbed.post("large", {"say": "x" * 2**20})
     assert error_of(over) == (413, "too_large") and testbed.containers("large") == []
+    for length in (200_000, 2**20 - 20):
+        text = Random(length).randbytes(length // 2).hex()
+        assert testbed.post("large", {"say": text}).json() == text
 
 
-def test_a_container_killed_from_outside_leaves_the_pool(testbed, docker):
+def test_a_slow_initialisation_is_waited_for_and_one_that_hangs_is_cut_short(testbed, docker):
+    testbed.deploy("slow", f"import time\ntime.sleep(3)\n{MISBEHAVING}", timeout_s=1)
+    testbed.deploy("hangs", f"import time\ntime.sleep(600)\n{MISBEHAVING}", timeout_s=1)
+    with ThreadPoolExecutor() as callers:
+        slow, hangs = callers.map(testbed.post, ["slow", "hangs"])
+    assert slow.is_success and error_of(hangs) == (502, "init_failed")
+    assert "still initialising after 10s" in hangs.text
+    eventually(lambda: not testbed.containers("hangs") and testbed.agrees_with(docker))
+    testbed.deploy("hangs", MISBEHAVING)
+    assert testbed.post("hangs").is_success
+
+
+def test_twenty_calls_at_once_share_the_four_containers_that_are_allowed(testbed):
+    source = "import socket, time\ndef main(_):\n  time.sleep(.5)\n  return socket.gethostname()"
+    testbed.deploy("few", source, memory=32 * 2**20, needs=Needs(max_containers=4))
+    with ThreadPoolExecutor(20) as callers:
+        responses = list(callers.map(testbed.post, ["few"] * 20))
+    assert all(it.is_success for it in responses) and 1 < len({it.text for it in responses}) <= 4
+
+
+def test_a_container_cannot_pass_its_limit_on_processes(testbed):
+    testbed.deploy("forks", MISBEHAVING)
+    deed = (
+        "import threading as t\nfor _ in range(256): t.Thread(target=time.sleep, args=[1]).start()"
+    )
+    assert "can't start new thread" in testbed.post("forks", {"do": deed}).text
+
+
+def test_calls_that_race_with_pausing_all_finish(cli, docker, workload_file):
+    cli.up(workload_file("cluster: {invokers: 1, pause_after: 40ms}"), "--policy", "cas")
+    starts = []
+
+    def call_50_times(name):
+        cli.deploy(name, MISBEHAVING)
+        for number in range(50):
+            time.sleep(0.02 + 0.001 * number)
+            response = cli.post(name, {"say": number})
+            assert response.json() == number
+            starts.append(response.headers["Testbed-Start"])
+
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(call_50_times, "abcd"))
+    assert set(starts) == {"cold", "warm", "resumed"} and starts.count("cold") == 4
+    status = cli.client.status()
+    assert (status.scheduler.queued, status.scheduler.running) == (0, 0) and cli.agrees_with(docker)
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_container_killed_from_outside_leaves_the_pool(testbed, docker, is_paused):
     testbed.deploy("victim", MISBEHAVING)
     testbed.post("victim")
-    docker.kill(testbed.containers("victim")[0].id)
+    [victim] = [it.id for it in testbed.containers("victim") if it.state != "removing"]
+    eventually(lambda: not is_paused or docker.inspect_container(victim)["State"]["Paused"])
+    docker.kill(victim)
     eventually(lambda: not testbed.containers("victim"))
     response = testbed.post("victim", {"say": "back"})
     assert (response.json(), response.headers["Testbed-Cold-Reason"]) == ("back", "crashed")

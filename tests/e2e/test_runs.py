@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.driver import alive, containers_of, eventually, rows_of
+from tests.driver import alive, containers_of, eventually, kill_at_once, rows_of
 
 pytestmark = pytest.mark.open_loop
 
@@ -134,7 +134,7 @@ def run_under_way(cli, docker, workload_file):
     """The command and its scheduler. Afterwards, nothing that it started may be left."""
     run = cli.spawn("run", workload_file(LONG), "--out", "out")
     children = psutil.Process(run.pid).children
-    processes = eventually(lambda: len(it := children()) == 3 and it)
+    processes = eventually(lambda: len(it := children(recursive=True)) == 3 and it)
     [scheduler] = [process for process in processes if "testbed.scheduler" in process.cmdline()]
     testbed_id = scheduler.cmdline()[-1]
     eventually(lambda: containers_of(docker, testbed_id))
@@ -159,6 +159,19 @@ def test_a_run_killed_outright_still_leaves_nothing(run_under_way):
     run, scheduler = run_under_way
     run.kill()
     eventually(lambda: not alive([scheduler]))
+
+
+def test_the_next_command_clears_up_after_a_run_whose_every_process_was_killed(
+    cli, docker, run_under_way
+):
+    run, scheduler = run_under_way
+    testbed_id, command = scheduler.cmdline()[-1], psutil.Process(run.pid)
+    cli("policies")
+    assert containers_of(docker, testbed_id), "a run that lives is left alone"
+    kill_at_once([command, *command.children(recursive=True)])
+    assert containers_of(docker, testbed_id)
+    cli("policies")
+    assert containers_of(docker, testbed_id) == [] == list(cli.home.scratch.iterdir())
 
 
 def test_a_run_whose_scheduler_dies_is_invalid(run_under_way):

@@ -7,9 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from tests.driver import Driver, alive, containers_of, error_of, eventually
-
-SLEEPER = "import time\ndef main(params): time.sleep(params.get('s', 0))"
+from tests.driver import SLEEPER, Driver, alive, containers_of, error_of, eventually, kill_at_once
 
 
 def test_down_during_a_burst_answers_everyone_and_leaves_nothing(cli, docker):
@@ -28,18 +26,18 @@ def test_down_during_a_burst_answers_everyone_and_leaves_nothing(cli, docker):
     assert "testbed up" in cli("status", code=3).stderr
 
 
-def test_after_everything_is_killed_up_sweeps_and_brings_the_functions_back(
+def test_after_everything_is_killed_status_says_so_and_up_brings_the_functions_back(
     cli, docker, workload_file
 ):
     cli.up(workload_file("cluster: {invokers: 1, pause_after: 0s}\nfunctions: [{name: f}]"))
     cli.post("f")
     testbed_id = cli.home.testbed_id()
     eventually(lambda: containers_of(docker, testbed_id)[0]["State"] == "paused")
-    for process in reversed(cli.processes()):
-        process.kill()
-    assert "does not answer" in cli("status", code=3).stderr
-    cli.up("--invokers", 1)
+    kill_at_once(cli.processes())
+    assert len(containers_of(docker, testbed_id)) == 1
+    assert "scheduler was killed" in cli("status", code=3).stderr
     assert containers_of(docker, testbed_id) == []
+    cli.up("--invokers", 1)
     assert cli.post("f").status_code == 200
 
 
@@ -56,20 +54,6 @@ def test_two_homes_never_touch_each_other(cli, docker, tmp_path_factory):
     remote = {"TESTBED_URL": cli.url, "TESTBED_TOKEN": cli.home.token()}
     assert other.json("status", **remote)["id"] == cli.home.testbed_id()
     assert "refused the token" in other("status", code=3, TESTBED_URL=cli.url).stderr
-
-
-def test_a_killed_invoker_fails_its_call_and_the_next_runs_elsewhere(cli, docker):
-    cli.up("--invokers", 2)
-    cli.deploy("sleeper", SLEEPER)
-    with ThreadPoolExecutor() as callers:
-        call = callers.submit(cli.post, "sleeper", {"s": 60})
-        eventually(lambda: cli.client.status().scheduler.running)
-        cli.processes()[1].kill()
-        assert error_of(call.result()) == (503, "invoker_lost")
-    assert cli.post("sleeper").status_code == 200
-    assert [it["state"] for it in cli.json("status")["invokers"]] == ["lost", "ready"]
-    cli("down")
-    assert containers_of(docker, cli.home.testbed_id()) == []
 
 
 def test_ctrl_c_takes_a_foreground_testbed_down(cli, docker):

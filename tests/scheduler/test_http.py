@@ -1,7 +1,9 @@
 """The HTTP API's own rules. No container is involved, so these use the process engine."""
 
+import resource
 import socket
 import stat
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -30,6 +32,10 @@ def testbed(tmp_path_factory):
         "GET /v1/records",
         "PUT /v1/functions/echo",
         "DELETE /v1/functions/echo",
+        "DELETE /v1/functions/echo/containers",
+        "PATCH /v1/invokers/invoker-0",
+        "POST /v1/rebalance",
+        "POST /v1/faults",
     ],
 )
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}])
@@ -80,19 +86,63 @@ def test_an_invoker_needs_the_token_and_all_ports_are_on_loopback(testbed):
     hello = Hello("wrong", "stranger", 1, 2**30, EngineInfo(*"abcd", 1, 1), Conditions(0, 0, 0, 0))
     with socket.create_connection(link_address, timeout=30) as link:
         link.sendall(frame(VERSION, encode(hello)))
-        assert link.recv(1) == b""
+        assert b"does not have this testbed's token" in link.makefile("rb").read()
     assert [invoker.name for invoker in testbed.client.status().invokers] == ["invoker-0"]
 
 
-def test_a_caller_that_hangs_up_leaves_the_queue(testbed):
+@pytest.mark.parametrize("route", ["GET /v1/status", "PUT /v1/functions/echo"])
+def test_a_web_page_cannot_read_or_deploy_even_with_the_token(testbed, route):
+    method, path = route.split()
+    headers = {"Authorization": f"Bearer {testbed.home.token()}", "Origin": "https://example.com"}
+    response = testbed.http.request(method, testbed.url + path, headers=headers)
+    assert error_of(response) == (403, "forbidden")
+
+
+@pytest.fixture
+def send_call(testbed):
+    """Sends a call that has to queue, on a connection of its own."""
     testbed.deploy("hog", "import time\ndef main(params): time.sleep(60)")
     host, port = testbed.url.removeprefix("http://").split(":")
-    request = b"POST /v1/functions/hog/invoke HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    with socket.create_connection((host, port)) as running:
-        running.sendall(request)
+    with ExitStack() as connections:
+
+        def send(body=b""):
+            connection = connections.enter_context(socket.create_connection((host, port), 60))
+            head = "POST /v1/functions/hog/invoke HTTP/1.1\r\nHost: localhost\r\n"
+            connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+            return connection
+
+        send()
         eventually(lambda: testbed.client.status().scheduler.running == 1)
-        with socket.create_connection((host, port)) as queued:
-            queued.sendall(request)
-            eventually(lambda: testbed.client.status().scheduler.queued == 1)
-        eventually(lambda: testbed.client.status().scheduler.queued == 0)
+        yield send
+    eventually(lambda: testbed.client.status().scheduler.queued == 0)
     psutil.Process(int(testbed.containers("hog")[0].id)).kill()
+    eventually(lambda: not testbed.containers("hog"))
+
+
+def test_a_caller_that_hangs_up_leaves_the_queue_and_launches_nothing(testbed, send_call):
+    first = testbed.client.status().scheduler.next_record
+    with send_call():
+        eventually(lambda: testbed.client.status().scheduler.queued == 1)
+    [record] = eventually(lambda: testbed.client.records(first).entries)
+    assert record.failure.kind == "abandoned"
+
+
+def test_ten_thousand_calls_queue_in_bounded_memory_and_more_are_refused(testbed, send_call):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 20_000), hard))
+    for _ in range(10_000):
+        send_call()
+    eventually(lambda: testbed.client.status().scheduler.queued == 10_000)
+    assert {send_call().recv(12) for _ in range(100)} == {b"HTTP/1.1 429"}
+    assert testbed.processes()[0].memory_info().rss < 400 * 2**20
+
+
+def test_the_parameters_of_unanswered_requests_are_bounded(testbed, send_call):
+    mebibyte = b"{" + b" " * (2**20 - 2) + b"}"
+    last = [send_call(mebibyte) for _ in range(512)][-1]
+    eventually(lambda: testbed.client.status().scheduler.queued == 512)
+    assert "hold 512 MiB" in testbed.post("hog", {}).text
+    last.close()
+    eventually(lambda: testbed.client.status().scheduler.queued == 511)
+    send_call(mebibyte)
+    eventually(lambda: testbed.client.status().scheduler.queued == 512)

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -48,7 +47,6 @@ class DockerEngine:
         self._invoker = invoker
         self._labels = {LABEL: testbed_id, INVOKER_LABEL: invoker}
         self._threads = ThreadPoolExecutor(THREADS)
-        self._per_thread = threading.local()
         self.names_in_use: set[str] = set()
         self._has_built = False
         self._stray_watch: asyncio.Task[None] | None = None
@@ -137,13 +135,11 @@ class DockerEngine:
         return await asyncio.wrap_future(self._threads.submit(self._use, operation))
 
     def _use(self, operation: Callable[[APIClient], T]) -> T:
+        # A client that is kept would keep an idle socket for each of its last 25 URLs.
+        setup = self._setup
         try:
-            if not hasattr(self._per_thread, "api"):
-                setup = self._setup
-                self._per_thread.api = connect(
-                    setup.info.endpoint, setup.api_version, setup.timeout_s
-                )
-            return operation(self._per_thread.api)
+            with connect(setup.info.endpoint, setup.api_version, setup.timeout_s) as api:
+                return operation(api)
         except FAILURES as error:
             raise EngineError(describe(error)) from None
 

@@ -16,8 +16,7 @@ PROBE_TIMEOUT_S = 10
 
 
 def connect(endpoint: str, api_version: str, timeout_s: float = TIMEOUT_S) -> APIClient:
-    # On a Unix socket docker-py keeps a pool for each URL, so 25 idle sockets by default.
-    return APIClient(endpoint, version=api_version, timeout=ceil(timeout_s) or 1, num_pools=1)
+    return APIClient(endpoint, version=api_version, timeout=ceil(timeout_s) or 1)
 
 
 def find_daemon() -> tuple[APIClient, EngineInfo]:
