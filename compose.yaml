@@ -8,6 +8,7 @@ x-service: &service
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  logging: {driver: json-file, options: {max-size: 8m}}
 
 x-token: &token
   TESTBED_TOKEN: ${TESTBED_TOKEN:?make one with `openssl rand -hex 32`}
@@ -57,7 +58,7 @@ services:
     user: "0" # which owns the socket
     volumes: ["${TESTBED_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock"]
     deploy: {replicas: 2}
-    restart: unless-stopped # it exits when it loses the scheduler
+    restart: unless-stopped # it exits when the scheduler's process has gone
     stop_grace_period: 30s # to remove its functions' containers
     healthcheck:
       <<: *timing

@@ -8,6 +8,7 @@ from benchmarks import (
     cold,
     fidelity,
     idle,
+    memory,
     placement,
     redeploy,
     sim_speed,
@@ -38,6 +39,7 @@ LIVE = {
     "redeploy": redeploy.measure,
     "warm": warm.measure,
     "idle": idle.measure,
+    "memory": memory.measure,
     "steady": steady.measure,
     "steady-never-full": steady.measure_never_full,
 }

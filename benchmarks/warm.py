@@ -33,7 +33,7 @@ def measure(engine: EngineSetup) -> Iterator[Finding]:
     with testbed_with_noop(engine) as client, _bare_path(engine) as bare_port:
         ports = [int(client.url.rpartition(":")[2]), bare_port]
         for port in ports:
-            _latencies_ms(port, 8, WARM_UP_S)
+            latencies_ms(port, 8, WARM_UP_S)
         rounds = [[_round(port) for port in ports] for _ in range(ROUNDS)]
     ours, bare = ([*map(median, zip(*side, strict=True))] for side in zip(*rounds, strict=True))
     yield Finding("Warm call, p50", f"{ours[0]:.2f} ms", f"{bare[0]:.2f} ms", "1 ms", ours[0] <= 1)
@@ -42,12 +42,12 @@ def measure(engine: EngineSetup) -> Iterator[Finding]:
 
 
 def _round(port: int) -> tuple[float, float, float]:
-    alone = sorted(_latencies_ms(port, 1, ROUND_S))
-    calls_a_second = len(_latencies_ms(port, 8, ROUND_S)) / ROUND_S
+    alone = sorted(latencies_ms(port, 1, ROUND_S))
+    calls_a_second = len(latencies_ms(port, 8, ROUND_S)) / ROUND_S
     return nearest_rank(alone, 50), nearest_rank(alone, 99), calls_a_second
 
 
-def _latencies_ms(port: int, clients: int, seconds: float) -> list[float]:
+def latencies_ms(port: int, clients: int, seconds: float) -> list[float]:
     """Each client waits for its reply. They use raw sockets, as they share the server's cores."""
     latencies = []
 

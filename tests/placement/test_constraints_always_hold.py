@@ -140,6 +140,7 @@ class Constrained(RuleBasedStateMachine):
         rules, records = msgspec.convert(RULES, Rules), Watched()
         self.rig = Rig(policy, 0, 3, rules=rules, records=records, stem_cells=stem_cells)
         self.owed, self.gangs, self.created_at, self.relabelled = [], {}, {}, set()
+        self.made = []
         records.check, self.rig.check = self.check_decision, self.check_commands
         for number, each in enumerate(cluster):
             self.note(self.rig.join(f"i{number}", **each))
@@ -185,7 +186,7 @@ class Constrained(RuleBasedStateMachine):
 
     send, note, report_all = plain.AnyOrder.send, plain.AnyOrder.note, plain.AnyOrder.report_all
     burst, report, crash = plain.AnyOrder.burst, plain.AnyOrder.report, plain.AnyOrder.crash
-    hang_up = plain.AnyOrder.hang_up
+    hang_up, repeat_a_report = plain.AnyOrder.hang_up, plain.AnyOrder.repeat_a_report
 
     @rule(seconds=st.sampled_from([0.1, 0.1, 1, 3, 61]))
     def wait(self, seconds):

@@ -10,9 +10,9 @@ const deeds = {
   count: () => calls,
   raise: (message) => Promise.reject(new Error(message)),
   print: (text) => {
+    fs.writeSync(1, `${text.slice(0, 100)}\n`); // a full pipe would refuse more
     console.log("%s", text);
     console.error("%s", text);
-    fs.writeSync(1, `${text}\n`);
   },
   exit: (status) => process.exit(status),
   sleep: (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000)),
