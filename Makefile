@@ -33,7 +33,7 @@ check: .venv/installed
 	done
 	$(CHECK) quick --repeats 3 --allow-inconclusive --set '$(TWO_BURSTS)'
 
-bench: .venv/installed
+bench: .venv/installed-test
 	$(BIN)/python -m benchmarks
 
 league: .venv/installed
@@ -45,7 +45,7 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing testbed into .venv"
-	@$(INSTALL) .
+	@$(INSTALL) '.[figures]'
 	@$(COMPILE)
 	@touch $@
 

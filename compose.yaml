@@ -78,5 +78,29 @@ services:
       <<: *timing
       test: [CMD, python3, -I, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8089); c.request('GET', '/'); assert c.getresponse().status == 200"]
 
+  prometheus:
+    <<: *service
+    profiles: [prometheus]
+    image: ${TESTBED_PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    entrypoint: [/bin/sh, -ec]
+    command: # Prometheus reads neither of these from its environment
+      - |
+        printf %s "$$TESTBED_TOKEN" > /tmp/token
+        printf %s "$$CONFIGURATION" > /tmp/prometheus.yml
+        exec prometheus --config.file=/tmp/prometheus.yml --storage.tsdb.path=/prometheus
+    environment:
+      <<: *token
+      CONFIGURATION: |
+        scrape_configs:
+          - job_name: testbed
+            scrape_interval: 2s
+            authorization: {credentials_file: /tmp/token}
+            static_configs: [{targets: ["scheduler:8640"]}]
+    tmpfs: ["/tmp:mode=1777"]
+    ports: ["127.0.0.1:${TESTBED_PROMETHEUS_PORT:-9090}:9090"]
+    healthcheck:
+      <<: *timing
+      test: [CMD, promtool, query, instant, "http://127.0.0.1:9090", up]
+
 volumes:
   state:

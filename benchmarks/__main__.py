@@ -17,6 +17,7 @@ from benchmarks import (
     stem_cells,
     verdicts,
     warm,
+    watching,
 )
 from benchmarks.finding import Finding
 from testbed.errors import BadInputError, UserFacingError, unknown
@@ -38,6 +39,7 @@ LIVE = {
     "stem-cells": stem_cells.measure,
     "redeploy": redeploy.measure,
     "warm": warm.measure,
+    "dashboard": watching.measure_dashboard,
     "idle": idle.measure,
     "memory": memory.measure,
     "steady": steady.measure,
@@ -49,6 +51,7 @@ SIMULATED: dict[str, Callable[[], Iterator[Finding]]] = {
     "sim-speed": sim_speed.measure,
     "sim-adaptive": sim_speed.measure_adaptive,
     "sim-azure": sim_speed.measure_azure,
+    "report": watching.measure_report,
     "placement": placement.measure_speed,
     "placement-warm": placement.measure_warm,
     "placement-sampling": placement.measure_sampling,

@@ -32,18 +32,18 @@ class Usage(NamedTuple):
 
 
 def measure() -> Iterator[Finding]:
-    short, long = (_simulate(_poisson(seconds, AMPLE), "run") for seconds in (500, 5000))
+    short, long = (_simulate(poisson(seconds, AMPLE), "run") for seconds in (500, 5000))
     yield _speed("Poisson load", long)
-    yield _speed("The same on a cluster too small", _simulate(_poisson(1000, "8Gi"), "run"))
+    yield _speed("The same on a cluster too small", _simulate(poisson(1000, "8Gi"), "run"))
     growth = long.seconds / short.seconds
     yield Finding("Ten times the requests", f"{growth:.1f} x the time", "", "12 x", growth <= 12)
-    both = _simulate(_poisson(500, AMPLE), "compare", "--policy=cas", "--policy=cas", "--repeats=4")
+    both = _simulate(poisson(500, AMPLE), "compare", "--policy=cas", "--policy=cas", "--repeats=4")
     cores = f"{both.rate / short.rate:.1f} x as fast as one by one"
     yield Finding("Eight runs", cores, f"{os.cpu_count()} cores")
 
 
 def measure_adaptive() -> Iterator[Finding]:
-    yield _speed("Poisson load, adaptive", _simulate(_poisson(2000, AMPLE, "adaptive"), "run"))
+    yield _speed("Poisson load, adaptive", _simulate(poisson(2000, AMPLE, "adaptive"), "run"))
 
 
 def measure_azure() -> Iterator[Finding]:
@@ -65,7 +65,7 @@ def _speed(what: str, usage: Usage) -> Finding:
     return Finding(title, f"{usage.rate:,.0f}/s", "", "20,000/s", usage.rate >= 20_000)
 
 
-def _poisson(seconds: int, memory: str, policy: str = "cas") -> str:
+def poisson(seconds: int, memory: str, policy: str = "cas") -> str:
     names = [f"f{number}" for number in range(FUNCTIONS)]
     pattern = {"pattern": "poisson", "rate": 10, "duration": f"{seconds}s"}
     workload = {

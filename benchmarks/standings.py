@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from testbed.errors import UnavailableError
-from testbed.experiment.figures import nearest_rank
 from testbed.experiment.folder import ROWS_FILE
 from testbed.experiment.plan import plan_run
 from testbed.experiment.progress import Unwatched
@@ -18,6 +17,7 @@ from testbed.experiment.simulated import SimRunner
 from testbed.experiment.summary import Summary
 from testbed.load.schedule import draw_arrivals
 from testbed.load.workload import Workload
+from testbed.percentiles import nearest_rank
 from testbed.sim.costs import Costs
 from testbed.sim.functions import FunctionTimes
 

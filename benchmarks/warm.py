@@ -16,8 +16,8 @@ from benchmarks import bare_path
 from benchmarks.finding import Finding
 from benchmarks.noop import NOOP, testbed_with_noop
 from testbed.children import Child
-from testbed.experiment.figures import nearest_rank
 from testbed.invoker.engines import EngineSetup
+from testbed.percentiles import nearest_rank
 
 ROUNDS = 5
 ROUND_S = 2.0

@@ -1,5 +1,6 @@
 """The documents of the HTTP API, shared by the scheduler and its client."""
 
+import hmac
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -12,6 +13,7 @@ from testbed.core.pod_spec import Key, Taint, Value
 from testbed.core.specs import CORDON, GangTerms, Limits, Needs, Traits
 
 MAX_PARAMS_BYTES = 2**20
+MAX_STORIES = 100
 MAX_GANG_SIZE = 256
 MAX_GANG_TIMEOUT_S = 3600
 SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, and for recovery from faults
@@ -150,6 +152,67 @@ class LogLine(Struct, gc=False):
         return (
             f"{datetime.fromtimestamp(self.at):%T} {self.function}/{self.container} | {self.text}"
         )
+
+
+class Story(Struct):
+    """What happened to one request, and why."""
+
+    request: str
+    headline: str
+    parts: dict[str, str]  # under their titles
+
+
+class Second(Struct):
+    """The requests answered in it. Latency is the scheduler's, of those that succeeded."""
+
+    ok: int = 0
+    failed: int = 0
+    cold: int = 0
+    queued: int = 0  # at its end
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+
+
+class ColdStart(Struct):
+    request: str
+    function: str
+    invoker: str
+    reason: str
+    waited_ms: float
+    ago_s: float
+
+
+class InvokerView(Struct):
+    name: str
+    is_ready: bool
+    memory: int
+    reserved: int
+    containers: list[tuple[str, str | None, Phase]]  # each one's name and function too
+
+
+class FunctionView(Struct):
+    name: str
+    queued: int
+    containers: int
+
+
+class LiveView(Struct):
+    """What the dashboard and `status --watch` show."""
+
+    policy: str
+    engine: str
+    queued: int
+    running: int
+    alerts: list[str]
+    invokers: list[InvokerView]
+    functions: list[FunctionView]
+    seconds: list[Second]  # the latest is last
+    cold_starts: list[ColdStart]  # the latest is first
+
+
+def viewing_key(token: str) -> str:
+    """It stands in the dashboard's address, so it lets one look and nothing else."""
+    return hmac.digest(token.encode(errors="replace"), b"view", "sha256").hex()[:32]
 
 
 class Page(Struct, Generic[T]):

@@ -68,6 +68,17 @@ class Client:
     def status(self, timeout_s: float = TIMEOUT_S) -> api.Status:
         return self._ask(api.Status, "GET", "/v1/status", timeout=timeout_s)
 
+    @property
+    def dashboard_url(self) -> str:
+        return f"{self.url}/?key={api.viewing_key(self.token)}"
+
+    def live_view(self) -> api.LiveView:
+        return self._ask(api.LiveView, "GET", "/v1/live")
+
+    def stories(self, request: str | None, slowest: int) -> list[api.Story]:
+        query = {"slowest": slowest} if request is None else {"request": request}
+        return self._ask(list[api.Story], "GET", "/v1/stories", params=query)
+
     def wait_for_launches(self) -> api.Status:
         return self.wait_until(lambda status: not any(it.launching for it in status.invokers))
 

@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-import msgspec
 
 from testbed.errors import BadInputError
 from testbed.experiment.compare import Comparison
-from testbed.experiment.folder import CHECK_FILE, COMPARISON_FILE, RUN_FILE
+from testbed.experiment.folder import (
+    CHECK_FILE,
+    COMPARISON_FILE,
+    RUN_FILE,
+    no_result_in,
+    read_document,
+)
 from testbed.experiment.runner import Runner
 from testbed.experiment.summary import Summary
-from testbed.files import read_text
 from testbed.load.snapshot import digest
 from testbed.load.workload import Workload
-from testbed.quantities import Size
-
-MAX_FILE_SIZE = Size.parse("256Mi")
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -54,25 +51,18 @@ class SavedBaseline:
 def read_baseline(folder: Path, candidate: str) -> SavedBaseline:
     """Of a check, its candidate. Of a comparison, the candidate's namesake, or else the first."""
     if (folder / RUN_FILE).exists():
-        runs = [_decode(folder / RUN_FILE, Summary)]
+        runs = [read_document(folder / RUN_FILE, Summary)]
     elif (folder / CHECK_FILE).exists():
-        check = _decode(folder / CHECK_FILE, Comparison)
+        check = read_document(folder / CHECK_FILE, Comparison)
         runs = [run for run in check.runs if run.policy == check.policies[-1].policy]
     elif (folder / COMPARISON_FILE).exists():
-        comparison = _decode(folder / COMPARISON_FILE, Comparison)
+        comparison = read_document(folder / COMPARISON_FILE, Comparison)
         policies = [each.policy for each in comparison.policies]
         policy = candidate if candidate in policies else policies[0]
         runs = [run for run in comparison.runs if run.policy == policy]
     else:
-        raise BadInputError(f"{folder} has no {RUN_FILE}, {COMPARISON_FILE} or {CHECK_FILE}")
+        raise no_result_in(folder)
     by_seed = {run.seed: run for run in runs if run.valid}
     if not by_seed:
         raise BadInputError(f"{folder} cannot be the baseline: it has no valid run")
     return SavedBaseline(folder, list(by_seed.values()))
-
-
-def _decode(path: Path, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(read_text(path, MAX_FILE_SIZE), type=kind)
-    except msgspec.DecodeError as error:
-        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None

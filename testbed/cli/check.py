@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, StemCells, present, say
+from testbed.cli.common import Engine, EngineKind, Json, StemCells, add_report, present, say
 from testbed.cli.run_options import (
     CostsFile,
     LocustArgs,
@@ -96,6 +96,7 @@ def check(
         write_for_user(junitxml, as_junit(result, allow_inconclusive).encode())
     if markdown:
         write_for_user(markdown, as_markdown(result).encode())
+    add_report(folder)
     if result.verdict is Verdict.FAIL:
         raise typer.Exit(UserFacingError.exit_code)
     if result.verdict is Verdict.INCONCLUSIVE and not (allow_inconclusive and result.valid):

@@ -73,6 +73,13 @@ def present(result: T, show: Callable[["Console", T], None], as_json: bool, save
     say(f"Saved in {saved}")
 
 
+def add_report(folder: Path) -> None:
+    from testbed.report.figures.drawing import draw
+    from testbed.report.page.write import write_report
+
+    say(f"Report: {write_report(draw(folder))}")
+
+
 def prepare_engine(kind: EngineKind, cluster: "ClusterEntry") -> "EngineSetup":
     from testbed.invoker.engines import engine_class
 

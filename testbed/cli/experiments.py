@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, Policy, StemCells, present
+from testbed.cli.common import Engine, EngineKind, Json, Policy, StemCells, add_report, present
 from testbed.cli.run_options import (
     CostsFile,
     LocustArgs,
@@ -65,6 +65,7 @@ def run(
             [summary] = runner.run_each([(plan, folder)], progress)
 
     present(summary, show_run, as_json, folder)
+    add_report(folder)
     if not summary.valid:
         raise UnavailableError(f"the run is invalid: {summary.problems[0]}")
     if not summary.passes:
@@ -110,6 +111,7 @@ def compare(
         comparison = compare(Trial(workload, policies, seeds), runner, folder, progress)
 
     present(comparison, show_comparison, as_json, folder)
+    add_report(folder)
     if not comparison.valid:
         cause = next((run.problems[0] for run in comparison.runs if run.problems), INTERRUPTED)
         raise UnavailableError(

@@ -84,6 +84,7 @@ def up(
             if cluster.stem_cells:
                 client.wait_for_launches()
     print(f"The testbed is {'already ' if was_up else ''}up at {client.url}")
+    print(f"Dashboard: {client.dashboard_url}")
     print(f"Engine: {engine} at {setup.info.endpoint}")
     print(f"Policy: {policy}. Invokers: {len(cluster.each_invoker())}.", flush=True)
     if foreground:
@@ -94,19 +95,31 @@ def up(
         testbed.stop()
 
 
-def status(as_json: Json = False) -> None:
+def status(
+    as_json: Json = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Show rate, latency and cold starts live, until Ctrl-C.")
+    ] = False,
+) -> None:
     """Show the invokers, the functions and their containers."""
     from testbed.client import Client
 
+    if watch and as_json:
+        raise BadInputError("--json prints one document, so it cannot go with --watch")
     with Client.of_running_testbed() as client:
-        status = client.status()
-    if as_json:
-        print_json(status)
-    else:
+        if as_json:
+            print_json(client.status())
+            return
+
         from testbed.report.status import show_status
         from testbed.report.terminal import make_console
+        from testbed.report.watch import keep_showing
 
-        show_status(make_console(), status)
+        if watch:
+            keep_showing(make_console(), client.live_view)
+        else:
+            show_status(make_console(), client.status())
+            print(f"\nDashboard: {client.dashboard_url}")
 
 
 def down() -> None:

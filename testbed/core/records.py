@@ -64,6 +64,10 @@ class RequestRecord(Struct, tag="request", omit_defaults=True, gc=False):
     init_s: float = 0.0
     run_s: float = 0.0
 
+    @property
+    def waited_s(self) -> float:
+        return self.queue_s + self.launch_s + self.init_s
+
 
 class MoveRecord(Struct, tag="move", gc=False):
     """The descheduler chose to move a container."""

@@ -1,6 +1,6 @@
 """The figures of a run. docs/measurement.md says what each means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from testbed.core.outcomes import ColdReason
+from testbed.percentiles import nearest_rank
 
 
 class Spread(Struct):
@@ -62,7 +63,3 @@ class Figures(Struct, kw_only=True):
 
 
 FIGURE_NAMES = list(Figures().by_name())
-
-
-def nearest_rank(ordered: Sequence[float], percent: int) -> float:
-    return ordered[-(-len(ordered) * percent // 100) - 1]

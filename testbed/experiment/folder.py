@@ -6,19 +6,26 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from testbed.core.records import Record
 from testbed.errors import BadInputError, UnavailableError
 from testbed.experiment.rows import Row
-from testbed.files import write_atomically
+from testbed.files import read_text, write_atomically
+from testbed.quantities import Size
 
 DEFAULT_PARENT = Path("testbed-runs")
 RUN_FILE, COMPARISON_FILE, CHECK_FILE = "run.json", "compare.json", "check.json"
 ROWS_FILE, RECORDS_FILE = "requests.csv", "records.jsonl"
+LOG_FILE, COSTS_FILE = "functions.log", "costs.json"
+MAX_DOCUMENT_SIZE = Size.parse("256Mi")
+FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
 CSV_HEADER = f"{','.join(Row.__struct_fields__)}\n".encode()
 SPELLINGS = [(b"[null", b"["), (b",null", b","), (b"false]", b"False"), (b"true]", b"True")]
+
+T = TypeVar("T")
 
 
 def choose_folder(out: Path | None, label: str) -> Path:
@@ -73,3 +80,37 @@ def as_csv(rows: list[Row]) -> bytes:
     for json, csv in SPELLINGS:
         lines = lines.replace(json, csv)
     return lines.translate(None, b'[]"')
+
+
+def as_cell(text: str) -> str:
+    """For CSV, where a spreadsheet would run what looks like a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def read_document(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(read_text(path, MAX_DOCUMENT_SIZE), type=kind)
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None
+
+
+def read_records(path: Path) -> Iterator[Record]:
+    decode_lines = msgspec.json.Decoder(Record).decode_lines
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            while lines := file.read(2**16) + file.readline():
+                yield from decode_lines(lines)
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None
+
+
+def no_result_in(folder: Path) -> BadInputError:
+    if not folder.is_dir():
+        return BadInputError(f"{folder} is not a folder; results are saved in {DEFAULT_PARENT}/")
+    missing = f"{folder} has no {RUN_FILE}, {COMPARISON_FILE} or {CHECK_FILE}"
+    inside = max((it.parent for it in folder.glob(f"*/{RUN_FILE}")), default=None)
+    return BadInputError(f"{missing}; try a run inside it, such as {inside}" if inside else missing)

@@ -111,7 +111,7 @@ def run_on(
         add_closed_loop_findings(summary, sent, workload)
     contents = {
         **snapshot(workload, policy.source.code),
-        "functions.log": "".join(f"{line}\n" for line in seen.logs).encode(),
+        files.LOG_FILE: "".join(f"{line}\n" for line in seen.logs).encode(),
         "logs/locust.log": workload.masked(locust_log).encode(),
         files.RECORDS_FILE: files.as_json_lines(seen.records),
         files.ROWS_FILE: files.CSV_HEADER + files.as_csv(rows),

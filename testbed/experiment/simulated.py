@@ -74,8 +74,8 @@ def simulate(run: Run, folder: Path, costs: Costs, progress: Progress | None = N
         folder,
         {
             **snapshot(workload, policy.source.code),
-            "costs.json": files.as_json(costs),
-            "functions.log": b"",
+            files.COSTS_FILE: files.as_json(costs),
+            files.LOG_FILE: b"",
             "logs/scheduler.log": b"",
         },
     )

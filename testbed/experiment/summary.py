@@ -16,6 +16,7 @@ from testbed.faults.spec import Action
 from testbed.load.schedule import end_of_load
 
 INTERRUPTED = "it was interrupted"
+WAS_ALREADY_UP = "The testbed was already up, so its own cluster applied and it may have been warm."
 # Latency counts from the intended time, so lag is never hidden. Past these bounds, though, the
 # scheduler saw other bursts than the workload's.
 MAX_P99_LAG_MS = 100
@@ -125,4 +126,4 @@ def _notes(run: Run, figures: Figures, tally: Tally, provenance: Provenance) -> 
     if provenance.engine.kind == "process":
         yield "The process engine runs no containers, so these are not Docker's costs."
     if not run.is_private:
-        yield "The testbed was already up, so its own cluster applied and it may have been warm."
+        yield WAS_ALREADY_UP

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from msgspec import Struct
 
 from testbed.experiment.compare import median_of
 from testbed.experiment.figures import FIGURE_NAMES
-from testbed.experiment.folder import as_json, file_name, save_files
+from testbed.experiment.folder import as_cell, as_json, file_name, save_files
 from testbed.experiment.plan import run_of
 from testbed.experiment.progress import Progress
 from testbed.experiment.runner import Runner
@@ -23,7 +22,6 @@ from testbed.experiment.summary import Summary
 from testbed.experiment.variation import Case, Variation
 
 SWEEP_FILE, TABLE_FILE = "sweep.json", "sweep.csv"
-FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
 
 
 class Outcome(StrEnum):
@@ -121,12 +119,9 @@ def _range(policy: str, points: list[Point], is_ordered: bool) -> Range:
 
 
 def _as_csv(result: Sweep) -> bytes:
-    def text(cell: str) -> str:
-        return f"'{cell}" if FORMULA.match(cell) else cell  # or a spreadsheet would run it
-
     writer = csv.writer(table := io.StringIO())
     writer.writerow(["value", "policy", "outcome", "unmet", *FIGURE_NAMES])
     for point in result.points:
-        labels = [text(point.value), text(point.policy), point.outcome, " ".join(point.unmet)]
+        labels = [as_cell(point.value), as_cell(point.policy), point.outcome, " ".join(point.unmet)]
         writer.writerow([*labels, *point.medians.values()])
     return table.getvalue().encode()

@@ -8,7 +8,8 @@ from testbed.check.plan import DEFAULT_REPEATS
 from testbed.check.verdict import Check
 from testbed.experiment.figures import FIGURE_NAMES
 from testbed.experiment.summary import INTERRUPTED
-from testbed.report.numbers import number, percent_change
+from testbed.report.numbers import TextTable, number, percent_change
+from testbed.report.run_text import comparison_notes
 
 # Any one of these can be bought with the others, so they are shown even if they are not judged.
 ALWAYS_SHOWN = {
@@ -36,8 +37,7 @@ def title(check: Check) -> str:
     return f"{candidate} against {against}{saved}: {check.workload} on {check.engine}, {repeats}"
 
 
-def table(check: Check) -> tuple[list[str], list[list[str]]]:
-    """The headers and the rows."""
+def table(check: Check) -> TextTable:
     findings = {finding.figure: finding for finding in check.figures}
     judged = ["Change", "Tolerance", "Verdict"] if findings else []
     rows = []
@@ -48,7 +48,7 @@ def table(check: Check) -> tuple[list[str], list[list[str]]]:
                 row += [_change(finding), _amount(finding, finding.tolerance), finding.verdict]
             rows.append(row + [""] * (1 + len(check.policies) + len(judged) - len(row)))
     sides = ["Baseline", "Candidate"][-len(check.policies) :]
-    return ["Figure", *sides, *judged], rows
+    return TextTable(["Figure", *sides, *judged], rows)
 
 
 def figure_lines(check: Check) -> list[Line]:
@@ -83,7 +83,7 @@ def notes(check: Check) -> Iterator[str]:
     if check.figures:
         interval = f"{check.confidence:.0%} confidence interval"
         yield f"Figures are medians. Change is the mean paired change, with its {interval}."
-    yield from dict.fromkeys(note for run in check.runs for note in run.notes)
+    yield from comparison_notes(check)
 
 
 def _next_step(check: Check) -> str:

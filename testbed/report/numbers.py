@@ -1,6 +1,7 @@
 """How figures are named and written for people."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 # Cold starts, containers, latency and memory always stand together: any one can be bought with
 # the others.
@@ -19,6 +20,13 @@ TITLES = {
     "recovery_s": "Slowest recovery (s)",
 }
 ONLY_IF_ANY = {"prewarmed_starts", "recovery_s"}
+
+
+class TextTable(NamedTuple):
+    """The first column names each row, and the rest hold its figures."""
+
+    headers: list[str]
+    rows: list[list[str]]
 
 
 def titles_for(*columns: Mapping[str, float | None]) -> dict[str, str]:

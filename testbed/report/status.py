@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from testbed.api import ContainerStatus, FaultStatus, Status
+from testbed.api import FaultStatus, Status
 from testbed.core.specs import CORDON, Traits
 from testbed.quantities import Duration, Size
 from testbed.report.terminal import harmless, make_table
@@ -27,7 +27,7 @@ def show_status(console: Console, status: Status) -> None:
             invoker.name,
             invoker.state,
             f"{invoker.reserved >> 20}/{invoker.memory >> 20}Mi",
-            _by_phase(invoker.containers),
+            by_phase(it.state for it in invoker.containers),
             f"{invoker.conditions.cpu_percent:.0f}%",
             f"{invoker.conditions.memory_available / 2**30:.1f}Gi",
         )
@@ -46,7 +46,7 @@ def show_status(console: Console, status: Status) -> None:
     containers = [container for invoker in status.invokers for container in invoker.containers]
     functions = make_table("Function", "Memory", "Timeout", "Containers")
     for function in status.functions:
-        own = _by_phase(each for each in containers if each.function == function.name)
+        own = by_phase(each.state for each in containers if each.function == function.name)
         memory, timeout = Size(function.memory), Duration(function.timeout_s)
         functions.add_row(function.name, str(memory), str(timeout), own)
     console.print(functions)
@@ -63,6 +63,6 @@ def _stage_of(fault: FaultStatus) -> str:
     return f"{fault.ends_in_s:.1f} s to go" if fault.ends_in_s else "recovering"
 
 
-def _by_phase(containers: Iterable[ContainerStatus]) -> str:
-    counts = Counter(container.state for container in containers)
+def by_phase(phases: Iterable[str]) -> str:
+    counts = Counter(phases)
     return ", ".join(f"{count} {phase}" for phase, count in sorted(counts.items())) or "none"

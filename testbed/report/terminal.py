@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from testbed.report.numbers import TextTable
+
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 WIDTH_WHEN_PIPED = 160
 
@@ -23,6 +25,13 @@ def make_table(*headers: str, numbers_from: int | None = None) -> Table:
     for column in columns[numbers_from:] if numbers_from is not None else []:
         column.justify = "right"
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def table_of(text: TextTable) -> Table:
+    table = make_table(*text.headers, numbers_from=1)
+    for row in text.rows:
+        table.add_row(*row)
+    return table
 
 
 def harmless(text: str) -> str:

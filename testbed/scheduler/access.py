@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from hmac import compare_digest
 
+from testbed.api import viewing_key
 from testbed.core.outcomes import ErrorKind
 from testbed.scheduler.replies import RefusedError
 
@@ -27,6 +28,13 @@ class Access:
     def check_caller(self, headers: Mapping[str, str]) -> None:
         if not self.is_on_loopback:
             self.check_token(headers)
+
+    def check_viewer(self, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
+        if "Authorization" in headers:
+            self.check_token(headers)
+        elif not is_token(query.get("key", ""), viewing_key(self.token)):
+            advice = "open the dashboard's full address, which `testbed status` prints"
+            raise RefusedError(ErrorKind.UNAUTHORIZED, advice)
 
     def check_same_site(self, headers: Mapping[str, str]) -> None:
         """A web page can send requests to loopback, but cannot forge these two headers.

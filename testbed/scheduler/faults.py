@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 class Faults:
     def __init__(self, scheduler: Scheduler, supervisor: Supervisor) -> None:
-        self.injector = Injector(scheduler.core.cluster, self, scheduler, scheduler.records.append)
+        self.injector = Injector(scheduler.core.cluster, self, scheduler, scheduler.record)
         self._scheduler = scheduler
         self._invokers = scheduler.invokers
         self._supervisor = supervisor

@@ -21,7 +21,7 @@ from testbed.errors import BadInputError, unknown
 from testbed.faults.spec import Fault
 from testbed.package import MAX_CODE_SIZE, Package, check_name
 from testbed.quantities import Duration, decode_quantity
-from testbed.scheduler import replies
+from testbed.scheduler import replies, watching
 from testbed.scheduler.access import Access
 from testbed.scheduler.bodies import Bodies
 from testbed.scheduler.faults import Faults
@@ -68,6 +68,18 @@ class Routes:
                 return await self._invoke(self._deployed(name), request)
             case "GET", "healthz":
                 return replies.document({"ok": True})
+            case "GET", "metrics":
+                self._access.check_caller(request.headers)
+                return watching.metrics(self._scheduler)
+            case "GET", "":
+                self._access.check_viewer(request.headers, request.query)
+                return watching.dashboard()
+            case "GET", "v1", "live":
+                self._access.check_viewer(request.headers, request.query)
+                return replies.document(watching.live_view(self._scheduler, self._faults.injector))
+            case "GET", "v1", "stories":
+                self._access.check_viewer(request.headers, request.query)
+                return replies.document(watching.stories(self._scheduler, request.query))
         self._access.check_token(request.headers)
         match route:
             case "PUT", "v1", "functions", name:

@@ -63,6 +63,7 @@ async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyn
     gc.freeze()  # or each full collection would stall calls while it walks the imported modules
     logging.info("serving on %s, port %s, with policy %s", address, port, settings.policy)
 
+    seconds = asyncio.create_task(_count_seconds(scheduler))
     for tick in count():
         if await is_set_within(stop, TICK_S):
             break
@@ -71,6 +72,13 @@ async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyn
         supervisor.tend(scheduler.invokers.link_to, faults.injector.holds)
         if settings.logs_folder and tick % TICKS_BETWEEN_TRIMS == 0:
             trim(Path(settings.logs_folder))
+    seconds.cancel()
     scheduler.handle(ShutdownBegan())
     await runner.cleanup()
     listener.close()
+
+
+async def _count_seconds(scheduler: Scheduler) -> None:
+    while True:
+        await asyncio.sleep(1.5 - (scheduler.now + 0.5) % 1)  # so that lateness does not add up
+        scheduler.meter.end_second(scheduler.core.cluster.queued)

@@ -17,6 +17,7 @@ from testbed.link import messages
 from testbed.package import Package
 from testbed.policies.catalog import choose_policy
 from testbed.scheduler.journal import Journal
+from testbed.scheduler.meter import Meter
 from testbed.scheduler.roster import Roster
 from testbed.scheduler.settings import SchedulerSettings
 
@@ -38,14 +39,13 @@ class Scheduler:
     def __init__(self, settings: SchedulerSettings) -> None:
         self.settings = settings
         self.records = Journal[Record](RECORDS_KEPT)
+        self.meter = Meter()
         self.logs = Journal[LogLine](LOG_LINES_KEPT)
         self.packages: dict[str, Package] = {}
         self.invokers = Roster(settings, self.handle)
         policy = choose_policy(settings.policy)
         self.policy_digest = policy.digest()
-        self.core = Core(
-            policy.make(), settings.limits, settings.seed, self.records.append, settings.rules
-        )
+        self.core = Core(policy.make(), settings.limits, settings.seed, self.record, settings.rules)
         self.rules_digest = settings.rules.digest()
         self._moves: list[MoveRecord] = []
         self._loop = asyncio.get_running_loop()
@@ -57,6 +57,10 @@ class Scheduler:
     @property
     def now(self) -> float:
         return perf_counter() - self._began
+
+    def record(self, record: Record) -> None:
+        self.records.append(record)
+        self.meter.observe(record)
 
     def call_later(self, delay_s: float, action: Callable[[], None]) -> None:
         self._loop.call_later(delay_s, action)
@@ -88,6 +92,7 @@ class Scheduler:
         self.invokers.uninstall(function)
         del self.packages[function]
         self.handle(events.FunctionDeleted(function))
+        self.meter.functions.pop(function, None)
 
     def rebalance(self, dry_run: bool) -> list[MoveRecord]:
         self.handle(events.RebalanceAsked(dry_run))

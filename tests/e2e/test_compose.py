@@ -1,12 +1,13 @@
 """compose.yaml, built with no registry, under each Compose that this machine has."""
 
 import os
+import re
 import secrets
 import shlex
 import shutil
 import subprocess
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import httpx
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from testbed.bundled import WORKLOADS
 from testbed.client import Client
 from testbed.invoker.engines.docker import DockerEngine
+from testbed.invoker.images.archive import archive_of
 from tests.conftest import lacking
 from tests.driver import containers_of, eventually
 
@@ -33,7 +35,13 @@ def works(command):
 class Project:
     def __init__(self, command, environment):
         self.name = f"testbedtest{secrets.token_hex(4)}"
-        self._command = [*shlex.split(command), "-p", self.name, "--profile", "locust"]
+        self._command = [
+            *shlex.split(command),
+            "-p",
+            self.name,
+            "--profile=locust",
+            "--profile=prometheus",
+        ]
         self._environment = environment
 
     def __call__(self, *arguments, succeeds=True, **environment):
@@ -48,14 +56,34 @@ class Project:
         return done
 
 
+@pytest.fixture(scope="module")
+def prometheus_image(docker):
+    """This machine's Prometheus and a shell, since the official image needs a registry."""
+    programs = {name: shutil.which(name) for name in ("prometheus", "promtool", "sh")}
+    if not all(programs.values()):
+        lacking("Prometheus is not installed")
+    files = {PurePosixPath("/bin", name): Path(it).resolve() for name, it in programs.items()}
+    listing = subprocess.run(["ldd", *files.values()], capture_output=True, text=True).stdout
+    files |= {PurePosixPath(it): Path(it) for it in re.findall(r"(/\S+) \(0x", listing)}
+    name = f"testbed-test-prometheus-{secrets.token_hex(4)}"
+    with archive_of(files) as archive:
+        docker.import_image_from_data(archive, name)
+    yield name
+    docker.remove_image(name)
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("command", list(filter(works, COMMANDS)) or [None])
-def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, command):
+def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, prometheus_image, command):
     if command is None:
         lacking("Docker Compose is not installed")
     token = f"{secrets.token_urlsafe()}+/="
     cli.environment |= {"TESTBED_TOKEN": token, "TESTBED_PORT": "0", "TESTBED_LOCUST_PORT": "0"}
     cli.environment["TESTBED_BASE_IMAGE"] = DockerEngine.prepare(print).base
+    cli.environment |= {
+        "TESTBED_PROMETHEUS_IMAGE": prometheus_image,
+        "TESTBED_PROMETHEUS_PORT": "0",
+    }
     compose = Project(command, cli.environment)
     assert "openssl rand" in compose("config", succeeds=False, TESTBED_TOKEN="").stderr
 
@@ -71,7 +99,7 @@ def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, command):
 
     try:
         compose("up", "--detach", "--build", "--scale", "invoker=3")
-        eventually(lambda: sum("(healthy)" in it["Status"] for it in services()) == 5, 90)
+        eventually(lambda: sum("(healthy)" in it["Status"] for it in services()) == 6, 90)
         cli.url = cli.environment["TESTBED_URL"] = url_of("scheduler")
         client = Client(cli.url, token)
         assert len(cli.json("status")["invokers"]) == 3
@@ -89,6 +117,11 @@ def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, command):
                 return total if total["num_requests"] > 5 else None
 
         assert eventually(locusts_total)["num_failures"] == 0
+
+        assert cli.http.get(f"{cli.url}/metrics").status_code == 401
+        query = f"{url_of('prometheus')}/api/v1/query?query=testbed_requests_total"
+        scraped = eventually(lambda: cli.http.get(query).json()["data"]["result"])
+        assert {"function": "hello", "outcome": "ok"}.items() <= scraped[0]["metric"].items()
 
         status = client.status()
         busiest = max(status.invokers, key=lambda it: len(it.containers))

@@ -1,0 +1,1 @@
+"""What happened to containers and requests, read back from the record stream."""

@@ -1,0 +1,59 @@
+"""Each figure's data, as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+from testbed.experiment.folder import as_cell
+from testbed.report.figures.model import Chart, Timeline
+
+
+def chart_data(chart: Chart) -> bytes:
+    header = ["series", chart.x.label, chart.y.label or "row"]
+    header += ["low", "high"] if chart.kind == "intervals" else []
+    rows = (
+        [series.name, *point][: len(header)]
+        for series in chart.series
+        for point in zip_longest(series.x, series.y, series.low, series.high)
+    )
+    return _as_csv([header, *rows])
+
+
+def timeline_data(timeline: Timeline) -> bytes:
+    header = [
+        "policy",
+        "invoker",
+        "container",
+        "function",
+        "phase",
+        "start_s",
+        "end_s",
+        "request",
+        "mark",
+    ]
+    return _as_csv([header, *_steps(timeline)])
+
+
+def _steps(timeline: Timeline) -> Iterator[list[object]]:
+    for panel in timeline.panels:
+        for lane in panel.lanes:
+            names = [panel.label, lane.invoker, lane.container, lane.function]
+            marks = dict.fromkeys(lane.cold_steps, "cold start")
+            if lane.evicted_s is not None:
+                marks[len(lane.phases) - 1] = "evicted"
+            for step, phase in enumerate(lane.phases):
+                yield [
+                    *names,
+                    phase,
+                    *lane.times[step : step + 2],
+                    lane.calls.get(step),
+                    marks.get(step),
+                ]
+
+
+def _as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    csv.writer(table := io.StringIO()).writerows(
+        [as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return table.getvalue().encode()

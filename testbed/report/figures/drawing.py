@@ -1,0 +1,43 @@
+"""Reads a folder, and works out every figure of its report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.experiment.compare import Comparison
+from testbed.report.figures import charts
+from testbed.report.figures.model import Chart, Timeline
+from testbed.report.figures.over_time import charts_over_time
+from testbed.report.figures.timeline import timeline_of, window_from
+from testbed.report.saved.result import Result, read_result, runs_to_draw
+from testbed.report.saved.run import Replay
+
+SLOWEST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Drawing:
+    folder: Path
+    result: Result
+    replays: dict[str, Replay]
+    timeline: Timeline
+    charts: list[Chart]
+
+
+def draw(folder: Path, from_s: float = 0.0) -> Drawing:
+    result = read_result(folder)
+    runs = runs_to_draw(folder, result)
+    window = window_from(from_s, [run.calls for run in runs.values()])
+    replays = {
+        label: Replay(run, [*run.calls.slowest(SLOWEST_SHOWN), *window.rows_in(run.calls)])
+        for label, run in runs.items()
+    }
+    drawn = [
+        *([charts.intervals_chart(result)] if isinstance(result, Comparison) else []),
+        charts.latency_chart(runs),
+        charts.wait_chart(runs),
+        charts.cold_reasons_chart(runs),
+        *(charts_over_time(replays, window.run_end_s) if runs else []),
+    ]
+    return Drawing(
+        folder, result, replays, timeline_of(replays, window), [it for it in drawn if it.series]
+    )

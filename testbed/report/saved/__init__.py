@@ -1,0 +1,1 @@
+"""Results, read back from their folders."""

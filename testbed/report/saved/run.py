@@ -1,0 +1,85 @@
+"""One run's folder: its summary, its calls, and the stories of those that are asked for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from testbed.api import Story
+from testbed.core.records import RequestRecord
+from testbed.errors import BadInputError
+from testbed.experiment import folder as files
+from testbed.experiment.summary import WAS_ALREADY_UP, Summary
+from testbed.explain.history import History
+from testbed.explain.story import Narrator
+from testbed.report.saved.calls import Calls, read_calls
+
+CALLS_THAT_SET_THE_CLOCK = 100
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    folder: Path
+    summary: Summary
+    calls: Calls
+
+
+def read_run(folder: Path) -> SavedRun:
+    summary = files.read_document(folder / files.RUN_FILE, Summary)
+    calls = read_calls(path := folder / files.ROWS_FILE)
+    if (rows := int(calls.counted.sum())) != (expected := summary.requests.scheduled):
+        raise BadInputError(
+            f"{path} has {rows:,} requests, and {files.RUN_FILE} counts {expected:,}; "
+            "was it cut short or filtered?"
+        )
+    return SavedRun(folder, summary, calls)
+
+
+class Replay:
+    """A run's records, with those of the requests in some of its rows."""
+
+    def __init__(self, run: SavedRun, rows: Iterable[int]) -> None:
+        calls = run.calls
+        first = np.flatnonzero(calls.ids)[:CALLS_THAT_SET_THE_CLOCK].tolist()
+        wanted = {calls.id_of(row): row for row in (*first, *rows)}
+        self.run = run
+        self.history = History(files.read_records(run.folder / files.RECORDS_FILE), wanted)
+        self.answers: dict[int, RequestRecord] = {
+            wanted[name]: record for name, record in self.history.requests.items()
+        }
+        # On the scheduler's clock, where the load began. The quickest delivery comes nearest.
+        self.origin_s = min(
+            (
+                self.answers[it].arrived_at - float(calls.sent_s[it])
+                for it in first
+                if it in self.answers
+            ),
+            default=0.0,
+        )
+        is_whole = WAS_ALREADY_UP not in run.summary.notes
+        self._narrator = Narrator(self.history, run.summary.policy, self.origin_s, is_whole)
+
+    def story_of(self, row: int) -> Story:
+        if row not in self.answers:
+            path, name = self.run.folder / files.RECORDS_FILE, self.run.calls.id_of(row)
+            raise BadInputError(f"{path} has no outcome for {name}; was it cut short?")
+        return self._narrator.tell(self.answers[row], float(self.run.calls.latency_ms[row]))
+
+
+def stories_in(folder: Path, request: str | None, slowest: int) -> list[Story]:
+    if not (folder / files.RUN_FILE).exists():
+        if runs := sorted(str(it.parent) for it in folder.glob(f"*/{files.RUN_FILE}")):
+            raise BadInputError(
+                f"{folder} holds {len(runs)} runs; choose one, as in --run {runs[0]}"
+            )
+        raise files.no_result_in(folder)
+    run = read_run(folder)
+    if request is None:
+        rows = run.calls.slowest(slowest).tolist()
+    elif not (
+        rows := np.flatnonzero(run.calls.ids == (request.encode(errors="replace") or b"?")).tolist()
+    ):
+        raise BadInputError(f"{folder / files.ROWS_FILE} has no request with the id {request!r}")
+    replay = Replay(run, rows)
+    return [replay.story_of(row) for row in rows]

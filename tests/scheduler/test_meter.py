@@ -1,0 +1,22 @@
+from testbed.api import Second
+from testbed.core.outcomes import ErrorKind, Failure, Start
+from testbed.core.records import RequestRecord
+from testbed.scheduler.meter import MAX_FUNCTIONS, OTHERS, Meter
+
+
+def test_functions_past_the_limit_share_one_label():
+    meter = Meter()
+    for number in range(MAX_FUNCTIONS + 50):
+        meter.observe(RequestRecord(1.0, f"r{number}", f"f{number}", 0.0, start=Start.WARM))
+    assert len(meter.functions) == MAX_FUNCTIONS + 1
+    assert meter.functions[OTHERS].starts == {Start.WARM: 50}
+
+
+def test_a_seconds_latency_is_of_the_requests_that_succeeded():
+    meter = Meter()
+    for ms in range(1, 101):
+        meter.observe(RequestRecord(ms / 1e3, "r", "f", 0.0))
+    meter.observe(RequestRecord(9.0, "r", "f", 0.0, Failure(ErrorKind.TIMEOUT, "")))
+    meter.end_second(queued=7)
+    meter.end_second(queued=0)
+    assert list(meter.seconds) == [Second(100, 1, 0, 7, 50, 95), Second()]
