@@ -76,8 +76,11 @@ def present(result: T, show: Callable[["Console", T], None], as_json: bool, save
 def add_report(folder: Path) -> None:
     from testbed.report.figures.drawing import draw
     from testbed.report.page.write import write_report
+    from testbed.report.terminal import make_console
 
-    say(f"Report: {write_report(draw(folder))}")
+    with make_console(stderr=True).status("Writing the report"):
+        path = write_report(draw(folder))
+    say(f"Report: {path}")
 
 
 def prepare_engine(kind: EngineKind, cluster: "ClusterEntry") -> "EngineSetup":

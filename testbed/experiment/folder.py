@@ -95,17 +95,23 @@ def read_document(path: Path, kind: type[T]) -> T:
 
 
 def read_records(path: Path) -> Iterator[Record]:
-    decode_lines = msgspec.json.Decoder(Record).decode_lines
+    try:
+        for records in map(msgspec.json.Decoder(Record).decode_lines, read_in_blocks(path)):
+            yield from records
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None
+
+
+def read_in_blocks(path: Path) -> Iterator[str]:
+    """Each is some whole lines of a file that may be gigabytes long."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            while lines := file.read(2**16) + file.readline():
-                yield from decode_lines(lines)
+            while block := file.read(2**18) + file.readline():
+                yield block
     except OSError as error:
         raise BadInputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except msgspec.DecodeError as error:
-        raise BadInputError(f"{path} is damaged, or from a later testbed: {error}") from None
 
 
 def no_result_in(folder: Path) -> BadInputError:

@@ -80,7 +80,7 @@ class _Telling:
         for life, phase in sorted(self._found.items(), key=lambda it: it[1] not in AVAILABLE):
             by_invoker[life.invoker][phase] += 1
         places = [
-            f"{', '.join(f'{count} {phase}' for phase, count in counts.items())} on {invoker}"
+            f"{in_a_list(f'{count} {phase}' for phase, count in counts.items())} on {invoker}"
             for invoker, counts in by_invoker.items()
         ]
         if places:

@@ -16,6 +16,7 @@ const LAYOUT = {
   font: { family: "system-ui, sans-serif", size: 12, color: PALETTE.ink },
   // On a touch screen a drag must scroll the page.
   dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+  modebar: { bgcolor: "rgba(255, 255, 255, 0.85)", color: "#8a93a0", activecolor: PALETTE.ink },
   hoverlabel: { namelength: -1 },
 };
 
@@ -23,23 +24,30 @@ const LAYOUT = {
 const plain = (text) => text.replace(/[&<>]/g, (it) => `&#${it.charCodeAt(0)};`);
 const shortened = (text, most) => (text.length > most ? `\u2026${text.slice(1 - most)}` : text);
 
-function shading(bands) {
+function shading(bands, span) {
   const shapes = bands.map((band) => ({
-    type: "rect", x0: band.start_s, x1: band.end_s, yref: "paper", y0: 0, y1: 1,
+    type: "rect", x0: band.start_s, x1: band.end_s, yref: "paper", y0: 0, y1: 1, layer: "below",
     fillcolor: "rgba(28, 36, 48, 0.07)", line: { width: 0.5, color: "#8a93a0", dash: "dot" },
   }));
-  const annotations = bands.slice(0, IS_NARROW ? 0 : 6).map((band) => ({
-    text: plain(band.label), x: band.start_s, xanchor: "left", yref: "paper", y: 1,
-    yanchor: "bottom", showarrow: false, font: { size: 10, color: "#5b6573" },
+  // Labels that would overlap are joined. Many would not fit at all, and the table has them.
+  const labels = [];
+  for (const { label, start_s } of IS_NARROW || bands.length > 6 ? [] : bands) {
+    const last = labels.at(-1);
+    if (last && start_s - last.x < (span * last.text.length) / 160) last.text += `, then ${label}`;
+    else labels.push({ text: label, x: start_s });
+  }
+  const annotations = labels.map(({ text, x }) => ({
+    text: plain(text), x, xanchor: "left", yref: "paper", y: 1, yanchor: "bottom",
+    showarrow: false, font: { size: 10, color: "#5b6573" },
   }));
   return { shapes, annotations };
 }
 
 function axisOf({ label, is_log }, values) {
-  const axis = { title: { text: plain(label), standoff: 8 }, gridcolor: GRID, zeroline: false, automargin: true };
+  const axis = { title: { text: plain(label), standoff: 8 }, gridcolor: GRID, zeroline: false, automargin: true, ticklabelstandoff: 4 };
   if (!is_log) return { ...axis, rangemode: "tozero", tickformat: ",~f" };
   const decades = Math.log10(Math.max(...values) / Math.min(...values));
-  return { ...axis, type: "log", tickformat: ",~g", dtick: decades > 2 ? 1 : decades > 0.7 ? "D2" : undefined };
+  return { ...axis, type: "log", tickformat: ",~g", dtick: decades > (IS_NARROW ? 1.5 : 2.6) ? 1 : decades > 0.7 ? "D2" : undefined };
 }
 
 function traceOf(chart, series, position, rows) {
@@ -64,7 +72,7 @@ function traceOf(chart, series, position, rows) {
   };
   return {
     ...trace, mode: "markers", error_x,
-    y: trace.y.map((row) => row + 0.6 * ((position + 0.5) / chart.series.length - 0.5)),
+    y: trace.y.map((row) => row + 0.45 * ((position + 0.5) / chart.series.length - 0.5)),
     marker: { color, size: 9, symbol: position % 4 },
     customdata: x.map((_, n) => [series.low[n], series.high[n]]),
     hovertemplate: "%{x:.3r} (%{customdata[0]:.3r} to %{customdata[1]:.3r})",
@@ -77,8 +85,8 @@ function drawChart(chart) {
   const rows = hasRows ? [...new Set(all("y"))] : [];
   const layout = {
     ...LAYOUT,
-    ...shading(chart.bands),
-    height: { steps: 200, stacks: 120 + 40 * rows.length }[chart.kind] ?? 340,
+    ...shading(chart.bands, all("x").at(-1)),
+    height: { steps: 220, stacks: 120 + 40 * rows.length }[chart.kind] ?? 380,
     margin: { l: hasRows ? 10 : 58, r: 12, t: 40, b: 44 },
     barmode: "stack",
     hovermode: chart.kind === "steps" ? "x unified" : "closest",
@@ -88,7 +96,7 @@ function drawChart(chart) {
     yaxis: hasRows ? {
       tickvals: rows.map((_, row) => row), range: [rows.length - 0.5, -0.5], ticklabelstandoff: 6,
       ticktext: rows.map((name) => plain(shortened(name, IS_NARROW ? 18 : 34))),
-      showgrid: false, zeroline: false, automargin: true, fixedrange: true,
+      showgrid: chart.kind === "intervals", gridcolor: GRID, zeroline: false, automargin: true, fixedrange: true,
     } : axisOf(chart.y, all("y")),
   };
   const traces = chart.series.map((series, position) => traceOf(chart, series, position, rows));
@@ -113,7 +121,15 @@ function shareTimeAxis(plots) {
   }
 }
 
+// Lets the browser show what is ready, and answer the reader, before the next plot.
+const afterPainting = () => new Promise((resolve) => setTimeout(resolve));
+
 async function drawCharts(charts) {
-  const plots = await Promise.all(charts.map(drawChart));
-  shareTimeAxis(plots.filter((_, n) => charts[n].kind === "steps"));
+  const overTime = [];
+  for (const chart of charts) {
+    await afterPainting();
+    const plot = await drawChart(chart);
+    if (chart.kind === "steps") overTime.push(plot);
+  }
+  shareTimeAxis(overTime);
 }

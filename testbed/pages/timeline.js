@@ -2,7 +2,7 @@
 // Draws the container timeline. Each phase is one shape, since a mark for each bar would be slow,
 // so finding the bar under the pointer is done here.
 
-const MARGIN = { l: IS_NARROW ? 50 : 80, r: 12, t: 16, b: 24 };
+const MARGIN = { l: IS_NARROW ? 50 : 80, r: 12, t: 22, b: 24 };
 const MOST_OWN_LANES = 60;
 const GAP = 0.8; // between invokers, in rows
 const REACH_PX = 5;
@@ -19,36 +19,42 @@ function arranged(panel, isPacked) {
   return { rows, invokers, count: rows.reduce((most, row) => Math.max(most, row), 0) + 1 };
 }
 
-function barsAndMarks(panel, rows, rowPx) {
-  const shapes = Object.fromEntries(Object.keys(PALETTE.phases).map((it) => [it, { x: [], y: [] }]));
-  const cold = { x: [], y: [] }, evicted = { x: [], y: [] };
-  const mark = (marks, x, y) => marks.x.push(x) && marks.y.push(y);
-  panel.lanes.forEach(({ phases, times, cold_steps, evicted_s }, position) => {
-    const row = rows[position], top = row - 0.42, bottom = row + 0.42;
+function bars(panel, rows) {
+  const paths = Object.fromEntries(Object.keys(PALETTE.phases).map((phase) => [phase, ""]));
+  // Busy lies over idle, so the gaps between a container's calls are one bar.
+  const ground = (phase) => (phase === "busy" ? "idle" : phase);
+  panel.lanes.forEach(({ phases, times }, position) => {
+    const [top, bottom] = [-0.42, 0.42].map((edge) => (rows[position] + edge).toFixed(2));
+    const bar = (from, to) => `M${times[from]},${top}H${times[to]}V${bottom}H${times[from]}Z`;
+    let since = 0;
     phases.forEach((phase, step) => {
-      const start = times[step], end = times[step + 1];
-      if (start === end) return;
-      shapes[phase].x.push(start, end, end, start, null);
-      shapes[phase].y.push(top, top, bottom, bottom, null);
+      if (phase === "busy") paths.busy += bar(step, step + 1);
+      if (ground(phase) === ground(phases[step + 1])) return;
+      paths[ground(phase)] += bar(since, step + 1);
+      since = step + 1;
     });
-    for (const step of cold_steps) mark(cold, times[step], row);
-    if (evicted_s !== undefined) mark(evicted, evicted_s, row);
   });
-  const size = Math.max(4, Math.min(9, rowPx * 0.9)), color = PALETTE.ink;
-  const { busy, ...others } = shapes;
+  const { busy, ...others } = paths;
+  return Object.entries({ ...others, busy }).filter(([, path]) => path).map(([phase, path]) => ({
+    type: "path", path, layer: "between", fillcolor: PALETTE.phases[phase], fillrule: "nonzero",
+    line: { width: phase === "busy" ? 0.4 : 0, color: PALETTE.phases[phase] }, // or a short call would not show
+  }));
+}
+
+function marks(panel, rows, rowPx) {
+  const size = Math.max(4, Math.min(IS_NARROW ? 5 : 9, rowPx * 0.9)), color = PALETTE.ink;
+  function trace(timesOf, marker) {
+    const points = panel.lanes.flatMap((lane, n) => timesOf(lane).map((time) => [time, rows[n]]));
+    return { x: points.map(([x]) => x), y: points.map(([, y]) => y), mode: "markers", marker };
+  }
   return [
-    // Busy comes last and has an outline, or a short call would not show.
-    ...Object.entries({ ...others, busy }).map(([phase, points]) => ({
-      ...points, name: phase, mode: "lines", fill: "toself", fillcolor: PALETTE.phases[phase],
-      line: { width: phase === "busy" ? 0.4 : 0, color: PALETTE.phases[phase], simplify: false },
-    })),
-    { ...evicted, name: "evicted", mode: "markers", marker: { symbol: "x-thin", size: size * 0.7, line: { color, width: 1 } } },
-    { ...cold, name: "cold start", mode: "markers", marker: { symbol: "triangle-down", size, color } },
+    trace((lane) => ("evicted_s" in lane ? [lane.evicted_s] : []), { symbol: "x-thin", size: size * 0.7, line: { color, width: 1 } }),
+    trace((lane) => lane.cold_steps.map((step) => lane.times[step]), { symbol: "triangle-down", size, color }),
   ];
 }
 
-function timelineLayout(panel, { invokers, count }, rowPx, range, isLast) {
-  const spans = [...invokers], { shapes, annotations } = shading(panel.bands);
+function timelineLayout(panel, { rows, invokers, count }, rowPx, range, isLast) {
+  const spans = [...invokers], { shapes, annotations } = shading(panel.bands, range[1] - range[0]);
   const every = Math.ceil((14 * spans.length) / (count * rowPx));
   const named = spans.filter((_, n) => n % every === 0);
   const rules = named.slice(1).map(([, { first }]) => ({
@@ -58,7 +64,7 @@ function timelineLayout(panel, { invokers, count }, rowPx, range, isLast) {
   const margin = { ...MARGIN, b: MARGIN.b + (isLast ? 22 : 0) };
   const title = { text: isLast ? "Time since the load began (s)" : "", standoff: 6 };
   return {
-    ...LAYOUT, margin, annotations, shapes: [...shapes, ...rules], showlegend: false, hovermode: false,
+    ...LAYOUT, margin, annotations, shapes: [...bars(panel, rows), ...shapes, ...rules], showlegend: false, hovermode: false,
     height: Math.max(40, count * rowPx) + margin.t + margin.b,
     xaxis: { range: [...range], title, gridcolor: GRID, zeroline: false, tickformat: ",~f" },
     yaxis: {
@@ -127,7 +133,7 @@ async function drawTimeline({ panels, start_s, end_s }, tell) {
     const rowPx = Math.max(Math.min(3, 3000 / rowsInAll), Math.min(16, (300 + 150 * panels.length) / rowsInAll));
     return Promise.all(panels.map((panel, n) => Plotly.react(
       plots[n],
-      barsAndMarks(panel, arrangements[n].rows, rowPx),
+      marks(panel, arrangements[n].rows, rowPx),
       timelineLayout(panel, arrangements[n], rowPx, [start_s, end_s || 1], n === panels.length - 1),
       { ...CONFIG, doubleClick: "reset" },
     )));

@@ -44,7 +44,7 @@ def run_remarks(run: Summary) -> Iterator[Remark]:
         if kind != CUT_SHORT:  # the run's problems tell of those
             yield Remark(f"{count:,} failed with {kind}{example}", "bad")
     for each in run.expect:
-        value = "not measured" if each.value is None else f"{each.value:,}"
+        value = "not measured" if each.value is None else f"{each.value:,.12g}"
         text = f"expect {each.figure} {each.bound}: {'met' if each.met else 'NOT MET'} ({value})"
         yield Remark(text, "good" if each.met else "bad")
     for problem in run.problems:

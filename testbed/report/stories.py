@@ -1,23 +1,29 @@
 """Requests' stories in the terminal."""
 
+from textwrap import fill
+
 from rich.console import Console
-from rich.table import Column, Table
 
 from testbed.api import Story
 from testbed.report.terminal import harmless
 
 READABLE_WIDTH = 100
+INDENT = 13
 
 
 def show_stories(console: Console, stories: list[Story]) -> None:
-    width = min(console.width, READABLE_WIDTH) if console.is_terminal else None
+    width = min(console.width, READABLE_WIDTH) if console.is_terminal else 10**6
+
     for position, story in enumerate(stories):
-        parts = Table.grid(
-            Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2)
-        )
+        headline = "\n" * bool(position) + fill(harmless(story.headline), width)
+        console.print(headline, style="bold", soft_wrap=True)
         for title, text in story.parts.items():
-            parts.add_row(title, harmless(text))
-        console.print("\n" * bool(position) + harmless(story.headline), style="bold", width=width)
-        console.print(parts, width=width)
+            lines = fill(
+                f"{title:<{INDENT}}{harmless(text)}",
+                width,
+                subsequent_indent=" " * INDENT,
+                break_on_hyphens=False,
+            )
+            console.print(lines, soft_wrap=True)
     if not stories:
         console.print("No request has been answered.")

@@ -31,7 +31,7 @@ def cli(tmp_path_factory, docker):
 def test_explain_tells_who_took_a_cold_calls_container(cli):
     told = cli.json("explain", "r3")["parts"]
     assert re.search(
-        r"c1 on invoker-1, was evicted at .* to make room for c2 of b", told["Why cold"]
+        r"c1 on invoker-0, was evicted at .* to make room for c2 of b", told["Why cold"]
     )
     assert "It was a warm start" in cli("explain", "r4").stdout
     assert "r4" not in [it["request"] for it in cli.json("explain", "--slowest", 4)]
@@ -53,7 +53,7 @@ def test_the_metrics_pass_promtool_and_count_the_calls(cli):
     assert values["request_duration_seconds_count", "a"] == 3
     assert values["requests_total", "broken", "function_error"] == 1
     assert values["cold_starts_total", "a", "evicted"] == 1
-    assert values["invoker_reserved_bytes", "invoker-1"] == 256 << 20
+    assert values["invoker_reserved_bytes", "invoker-0"] == 256 << 20
     assert "never-deployed" not in text
 
 

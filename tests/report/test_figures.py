@@ -129,6 +129,6 @@ def test_the_verdict_claims_only_what_an_interval_shows():
         workload="w", engine="sim", valid=True, seeds=[1, 2], policies=policies, runs=[]
     )
     assert lead_of(comparison).verdict.text == (
-        "Against a, b had more failed requests (40 against 10), 75% fewer cold starts, "
+        "Against a, b had 40 failed requests against 10, 75% fewer cold starts, "
         "20% more memory in use and no clear difference in p95 latency."
     )

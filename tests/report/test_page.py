@@ -41,7 +41,10 @@ def test_a_comparisons_page_shows_its_figures_and_tells_stories(cli):
         mark = (
             panels.first.locator(".scatterlayer .trace").last.locator(".point").last.bounding_box()
         )
-        page.mouse.click(x := mark["x"] + mark["width"] / 2, y := mark["y"] + mark["height"] / 2)
+        page.mouse.move(x := mark["x"] + mark["width"] / 2, y := mark["y"] + mark["height"] / 2)
+        assert "Click for the story" in page.inner_text("#tip")
+        assert abs(page.locator("#tip").bounding_box()["y"] - y) < 20
+        page.mouse.click(x, y)
         assert "cold start" in page.wait_for_selector("#story[open] h2").inner_text()
         page.keyboard.press("Escape")
 
@@ -68,8 +71,8 @@ def test_a_live_runs_page_equals_its_summary_and_shows_markup_as_text(cli, docke
     workload = """
     functions: [{name: loud, code: loud.py, network: none}, {name: quiet, run: 10ms}]
     load:
-      - {function: loud, pattern: constant, rate: 2, duration: 1s}
-      - {function: quiet, pattern: constant, rate: 10, duration: 1s}
+      - {function: loud, pattern: periodic, every: 500ms, duration: 1s}
+      - {function: quiet, pattern: periodic, every: 100ms, duration: 1s}
     """
     run = cli.json("run", workload_file(workload, loud_py=code), "--out", "out", code=1)
     page_file = cli.folder / "out/report.html"

@@ -47,7 +47,7 @@ def test_a_first_call_waits_for_the_launch_and_the_initialisation(saved):
 def test_a_cold_start_names_the_eviction_that_caused_it_and_the_one_that_it_caused(saved):
     told = story(saved([(0, "a"), (2, "b"), (5, "a")]), "r3")
     assert told["Why cold"].startswith(
-        "Its last container, c1 on invoker-1, was evicted at 2.000 s, 3.00 s before the call, "
+        "Its last container, c1 on invoker-0, was evicted at 2.000 s, 3.00 s before the call, "
         "to make room for c2 of b. It had been unused for 1.60 s."
     )
     assert "It took the memory of c2 of b." in told["The choice"]
@@ -56,7 +56,7 @@ def test_a_cold_start_names_the_eviction_that_caused_it_and_the_one_that_it_caus
 
 def test_a_warm_call_says_what_was_warm_and_a_queued_one_whom_it_waited_for(saved):
     folder = saved([(0, "a"), (1, "a"), (1.05, "a")])
-    assert story(folder, "r2")["On arrival"] == "a had 1 container: 1 idle on invoker-1."
+    assert story(folder, "r2")["On arrival"] == "a had 1 container: 1 idle on invoker-0."
     assert "Why cold" not in story(folder, "r2")
     assert "50 ms in the queue, while c1 served 1 other call" in story(folder, "r3")["The wait"]
 

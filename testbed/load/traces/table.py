@@ -99,10 +99,10 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, max_size: Size | None = MAX_FILE_SIZE) -> Iterator[Table]:
+def open_table(path: Path) -> Iterator[Table]:
     try:
-        if max_size and path.stat().st_size > max_size:
-            raise BadInputError(f"{path} is over the limit of {max_size}")
+        if path.stat().st_size > MAX_FILE_SIZE:
+            raise BadInputError(f"{path} is over the limit of {MAX_FILE_SIZE}")
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield Table(path, file)
     except OSError as error:

@@ -11,7 +11,7 @@ from testbed.report.figures.timeline import timeline_of, window_from
 from testbed.report.saved.result import Result, read_result, runs_to_draw
 from testbed.report.saved.run import Replay
 
-SLOWEST_SHOWN = 10
+SLOWEST_SHOWN = 6
 
 
 @dataclass(frozen=True)

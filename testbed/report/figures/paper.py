@@ -9,11 +9,12 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
 from testbed.core.lifecycle import Phase
 from testbed.pages.palette import INK, PHASES
@@ -67,19 +68,30 @@ def _chart(chart: Chart) -> Figure:
     axes = figure.add_subplot(xlabel=chart.x.label, ylabel=chart.y.label)
     axes.set_xscale("log" if chart.x.is_log else "linear")
     axes.set_yscale("log" if chart.y.is_log else "linear")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-        axis.set_minor_formatter(NullFormatter())
     handles = _curves(axes, chart) if chart.kind in ("lines", "steps") else _rows(axes, chart)
+    for axis in (axes.xaxis, axes.yaxis):
+        _number_plainly(axis)
     _shade(axes, chart.bands)
     names = [fill(series.name, LABEL_CHARS) for series in chart.series]
     figure.legend(handles, names, loc="outside upper center", ncols=2 if len(names) == 4 else 3)
     return figure
 
 
+def _number_plainly(axis: Axis) -> None:
+    if axis.get_scale() == "log":
+        low, high = axis.get_view_interval()
+        between = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else None
+        axis.set_major_locator(LogLocator(subs=between) if between else MaxNLocator(5))
+        axis.set_minor_locator(NullLocator())
+    if not isinstance(axis.get_major_locator(), FixedLocator):
+        axis.set_major_formatter("{x:,.10g}")
+
+
 def _curves(axes: Axes, chart: Chart) -> list[Any]:
     axes.grid()
     style = "steps-post" if chart.kind == "steps" else "default"
+    if not chart.y.is_log:
+        axes.update_datalim([(0, 0)])
     return [
         axes.plot(series.x, series.y, dashes, color=series.colour, drawstyle=style)[0]
         for series, dashes in zip(chart.series, cycle(DASHES))
@@ -152,7 +164,7 @@ def _panel(axes: Axes, panel: Panel) -> None:
         axes.axhline(first - 0.5, color=INK, linewidth=0.3)
     _shade(axes, panel.bands)
     axes.set_ylim(max((it.row for it in panel.lanes), default=0) + 0.6, -0.6)
-    axes.set_title(fill(f"{panel.label}: {panel.figures}", 60), loc="left", fontsize=6, pad=2)
+    axes.set_title(fill(f"{panel.label}: {panel.figures}", 64), loc="left", fontsize=5.5, pad=3)
 
 
 def _mark(x: list[float], y: list[int], style: dict[str, Any], label: str = "") -> Line2D:

@@ -54,7 +54,7 @@ def window_from(start_s: float, runs: list[Calls]) -> Window:
 def timeline_of(replays: dict[str, Replay], window: Window) -> Timeline:
     ends_s = [window.end_s]
     for replay in replays.values():
-        born_s = [it.times[0] - replay.origin_s for it in replay.history.lives.values()]
+        born_s = [it.times[0] - replay.origin_s for it in _started(replay)]
         ends_s += [it for it in born_s if it > window.start_s][MAX_LAUNCHES // len(replays) :][:1]
     start_s, end_s = window.start_s, min(ends_s)
     panels = [
@@ -83,6 +83,13 @@ def _ran(calls: Calls) -> Mask:
     return calls.latency_ms > calls.wait_ms
 
 
+def _started(replay: Replay) -> list[Life]:
+    """A launch that was cancelled in the queue never was a container."""
+    return [
+        it for it in replay.history.lives.values() if it.phases[:2] != [Phase.QUEUED, Phase.GONE]
+    ]
+
+
 def _figures_of(run: Summary) -> str:
     figures = [plural(run.cold_starts, "cold start"), plural(run.containers_created, "container")]
     if run.latency_ms.p95 is not None:
@@ -96,7 +103,7 @@ def _lanes(replay: Replay, start_s: float, end_s: float) -> list[Lane]:
     start, end = replay.origin_s + start_s, replay.origin_s + end_s
     lives = [
         life
-        for life in replay.history.lives.values()
+        for life in _started(replay)
         if life.times[0] < end and (life.phases[-1] is not Phase.GONE or life.times[-1] > start)
     ]
     lives.sort(key=lambda life: (len(life.invoker), life.invoker))

@@ -40,12 +40,14 @@ class Details:
 def details_of(label: str, replay: Replay) -> Details:
     run = replay.run
     functions = _function_rows(run.calls)
-    headers = ["Function", "Requests", "Failed", "Cold starts", "p50 (ms)", "p95 (ms)", "p99 (ms)"]
+    headers = ["Function", "Calls", "Failed", "Cold", "p50", "p95", "p99"]
     log = _text_of(run.folder / LOG_FILE)[-MAX_TEXT_CHARS:].splitlines()[-MAX_LOG_LINES:]
     workload = _text_of(run.folder / IN_RUN_FOLDER)
     return Details(
         label,
-        TextTable(["Request", "Function", "Start", "Latency (ms)"], list(_slowest_rows(replay))),
+        TextTable(
+            ["Request", "Function", "Start or failure", "Latency (ms)"], list(_slowest_rows(replay))
+        ),
         TextTable(headers, functions[:MAX_FUNCTIONS]),
         len(functions[MAX_FUNCTIONS:]),
         fault_table(run.summary.faults),
@@ -80,28 +82,23 @@ def _options(run: SavedRun, source: Path, seed: int) -> list[str]:
 def _slowest_rows(replay: Replay) -> Iterator[list[str]]:
     calls = replay.run.calls
     for row in calls.slowest(SLOWEST_SHOWN):
-        if it := replay.answers.get(row):
-            start = f"{it.start}: {it.cold_reason}" if it.cold_reason else it.start
-            outcome = f"failed: {it.failure.kind}" if it.failure else str(start)
-            yield [
-                it.request,
-                it.function,
-                outcome.replace("_", " "),
-                number(calls.latency_ms[row]),
-            ]
+        it = replay.answers[row]
+        start = f"{it.start}: {it.cold_reason}" if it.cold_reason else str(it.start)
+        outcome = (it.failure.kind if it.failure else start).replace("_", " ")
+        yield [it.request, it.function, outcome, number(calls.latency_ms[row])]
 
 
 def _function_rows(calls: Calls) -> list[list[str]]:
     """Those with the most cold starts come first."""
     counted = np.flatnonzero(calls.counted)
-    ordered = counted[np.argsort(calls.function.codes[counted], kind="stable")]
-    codes, starts = np.unique(calls.function.codes[ordered], return_index=True)
+    ordered = counted[np.argsort(calls.function[counted], kind="stable")]
+    codes, starts = np.unique(calls.function[ordered], return_index=True)
     found = []
     for code, rows in zip(codes, np.split(ordered, starts)[1:], strict=True):
         latencies = np.sort(calls.latency_ms[rows[calls.succeeded[rows]]])
         spread, cold = Spread.of(latencies.tolist()), int(calls.were_cold[rows].sum())
         figures = [len(rows), len(rows) - len(latencies), cold, spread.p50, spread.p95, spread.p99]
-        found.append((-cold, [calls.function.words[code], *map(number, figures)]))
+        found.append((-cold, [calls.functions[code], *map(number, figures)]))
     return [row for _, row in sorted(found)]
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from testbed.check.findings import Verdict
+from testbed.check.findings import FAILED, Verdict
 from testbed.check.verdict import Check
 from testbed.experiment.compare import Comparison, PolicyResult
 from testbed.experiment.summary import Summary
 from testbed.explain.words import in_a_list, length_of_time, plural
 from testbed.report import check_text, run_text
-from testbed.report.numbers import TextTable, number
+from testbed.report.numbers import TextTable, number, percent_change
 from testbed.report.run_text import Remark, Tone
 from testbed.report.saved.result import Result
 
@@ -78,9 +78,7 @@ def _of_comparison(comparison: Comparison) -> Lead:
     if not comparison.seeds:
         return Lead(title, Remark(run_text.NOTHING_TO_COMPARE, "bad"), None, remarks, notes)
     baseline, *candidates = comparison.policies
-    candidates.sort(
-        key=lambda it: (it.medians["requests.failed"], it.medians["latency_ms.p95"] or 0)
-    )
+    candidates.sort(key=lambda it: (it.medians[FAILED], it.medians["latency_ms.p95"] or 0))
     best, *others = [f"{it.policy} had {_differences(baseline, it)}" for it in candidates]
     caveat = ", in one repeat" if len(comparison.seeds) == 1 else ""
     caveat += "" if comparison.valid else "; not every repeat was valid"
@@ -97,27 +95,21 @@ def _of_comparison(comparison: Comparison) -> Lead:
 
 
 def _differences(baseline: PolicyResult, candidate: PolicyResult) -> str:
-    def side_by_side(name: str) -> str:
-        return f"{number(candidate.medians[name])} against {number(baseline.medians[name])}"
+    def side_by_side(name: str, noun: str) -> str:
+        return (
+            f"{noun} at {number(candidate.medians[name])} against {number(baseline.medians[name])}"
+        )
 
     clear, unclear = [], []
-    if baseline.medians["requests.failed"] != candidate.medians["requests.failed"]:
-        is_fewer = (candidate.medians["requests.failed"] or 0) < (
-            baseline.medians["requests.failed"] or 0
-        )
-        clear.append(
-            f"{'fewer' if is_fewer else 'more'} failed requests ({side_by_side('requests.failed')})"
-        )
+    if baseline.medians[FAILED] or candidate.medians[FAILED]:
+        failed = [number(it.medians[FAILED]) for it in (candidate, baseline)]
+        clear.append("{} failed requests against {}".format(*failed))
     for name, (noun, less, more) in SPOKEN.items():
-        ratio = candidate.ratios[name]
-        if ratio is None:
-            unclear.append(f"{noun} ({side_by_side(name)})")
-        elif (ratio.low or ratio.ratio) < 1.005 and (ratio.high or ratio.ratio) > 0.995:
+        if (it := candidate.ratios[name]) is None:  # a zero has no ratio
+            clear.append(side_by_side(name, noun))
+        elif (it.low or it.ratio) < 1.005 and (it.high or it.ratio) > 0.995:
             unclear.append(noun)
         else:
-            decimals = 2 if ratio.ratio < 0.01 else 0  # 100% would read as "none at all"
-            clear.append(
-                f"{abs(ratio.ratio - 1):,.{decimals}%} {less if ratio.ratio < 1 else more} {noun}"
-            )
+            clear.append(f"{percent_change(it.ratio)[1:]} {less if it.ratio < 1 else more} {noun}")
     unsure = [f"no clear difference in {' or '.join(unclear)}"] if unclear else []
     return in_a_list([*clear, *unsure])

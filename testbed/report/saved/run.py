@@ -41,29 +41,23 @@ class Replay:
 
     def __init__(self, run: SavedRun, rows: Iterable[int]) -> None:
         calls = run.calls
-        first = np.flatnonzero(calls.ids)[:CALLS_THAT_SET_THE_CLOCK].tolist()
-        wanted = {calls.id_of(row): row for row in (*first, *rows)}
+        recorded = np.flatnonzero(calls.recorded)
+        first = recorded[:CALLS_THAT_SET_THE_CLOCK].tolist()
+        wanted = {calls.id_of(row): row for row in (*first, *recorded[-1:], *rows)}
         self.run = run
-        self.history = History(files.read_records(run.folder / files.RECORDS_FILE), wanted)
+        self.history = History(files.read_records(path := run.folder / files.RECORDS_FILE), wanted)
+        if missing := wanted.keys() - self.history.requests.keys():
+            raise BadInputError(f"{path} has no outcome for {min(missing)}; was it cut short?")
         self.answers: dict[int, RequestRecord] = {
             wanted[name]: record for name, record in self.history.requests.items()
         }
         # On the scheduler's clock, where the load began. The quickest delivery comes nearest.
-        self.origin_s = min(
-            (
-                self.answers[it].arrived_at - float(calls.sent_s[it])
-                for it in first
-                if it in self.answers
-            ),
-            default=0.0,
-        )
+        origins_s = [self.answers[row].arrived_at - float(calls.sent_s[row]) for row in first]
+        self.origin_s = min(origins_s, default=0.0)
         is_whole = WAS_ALREADY_UP not in run.summary.notes
         self._narrator = Narrator(self.history, run.summary.policy, self.origin_s, is_whole)
 
     def story_of(self, row: int) -> Story:
-        if row not in self.answers:
-            path, name = self.run.folder / files.RECORDS_FILE, self.run.calls.id_of(row)
-            raise BadInputError(f"{path} has no outcome for {name}; was it cut short?")
         return self._narrator.tell(self.answers[row], float(self.run.calls.latency_ms[row]))
 
 
@@ -75,11 +69,8 @@ def stories_in(folder: Path, request: str | None, slowest: int) -> list[Story]:
             )
         raise files.no_result_in(folder)
     run = read_run(folder)
-    if request is None:
-        rows = run.calls.slowest(slowest).tolist()
-    elif not (
-        rows := np.flatnonzero(run.calls.ids == (request.encode(errors="replace") or b"?")).tolist()
-    ):
-        raise BadInputError(f"{folder / files.ROWS_FILE} has no request with the id {request!r}")
+    rows = run.calls.slowest(slowest) if request is None else run.calls.rows_with_id(request)
+    if request is not None and not len(rows):
+        raise BadInputError(f"{folder} has no request with the id {request!r}")
     replay = Replay(run, rows)
     return [replay.story_of(row) for row in rows]
