@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,12 +53,12 @@ def measure_dashboard(engine: EngineSetup) -> Iterator[Finding]:
     """It is open and closed in turn, so that the machine's changes of speed fall on both."""
     with testbed_with_noop(engine) as client, _chromium() as browser:
         port, page = int(client.url.rpartition(":")[2]), browser.new_page()
-        latencies_ms(port, 1, WARM_UP_S)
+        _latencies_ms(port, WARM_UP_S)
 
         def figures_at(url: str) -> tuple[float, float, float]:
             page.goto(url)
             sleep(1)  # for the loading to end
-            ordered = sorted(latencies_ms(port, 1, ROUND_S))
+            ordered = sorted(_latencies_ms(port, ROUND_S))
             return nearest_rank(ordered, 50), fmean(ordered), nearest_rank(ordered, 99)
 
         pairs = [
@@ -69,6 +70,11 @@ def measure_dashboard(engine: EngineSetup) -> Iterator[Finding]:
         yield Finding(
             f"Warm {name}, dashboard open", f"{rise:+.1%}", f"{floor:.2f} ms", "+5%", rise < 0.05
         )
+
+
+def _latencies_ms(port: int, seconds: float) -> list[float]:
+    with ThreadPoolExecutor() as thread:  # playwright has this one's event loop
+        return thread.submit(latencies_ms, port, 1, seconds).result()
 
 
 @contextmanager
