@@ -131,6 +131,11 @@ class Status(Struct):
     faults: list[FaultStatus] = []
 
     @property
+    def engines(self) -> list[EngineInfo]:
+        """Those of the invokers that are ready, each once."""
+        return list({it.engine.id: it.engine for it in self.ready_invokers.values()}.values())
+
+    @property
     def ready_invokers(self) -> dict[str, InvokerStatus]:
         return {invoker.name: invoker for invoker in self.invokers if invoker.state == "ready"}
 

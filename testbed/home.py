@@ -9,7 +9,10 @@ import msgspec
 import platformdirs
 
 from testbed.errors import UnavailableError
-from testbed.files import write_atomically
+from testbed.files import read_text, write_atomically
+from testbed.quantities import Size
+
+MAX_TOKEN_SIZE = Size.parse("4Ki")
 
 
 class Running(msgspec.Struct):
@@ -76,9 +79,15 @@ class Home:
         self._token.unlink(missing_ok=True)
 
 
+def given_token() -> str:
+    """In a variable, or in a file, as Swarm hands out a secret."""
+    token, path = os.environ.get("TESTBED_TOKEN", ""), os.environ.get("TESTBED_TOKEN_FILE")
+    return read_text(Path(path), MAX_TOKEN_SIZE).strip() if path and not token else token
+
+
 def locate_testbed() -> tuple[str, str]:
     """The URL and token of the testbed that the environment points at."""
-    url, token = os.environ.get("TESTBED_URL", "").rstrip("/"), os.environ.get("TESTBED_TOKEN")
+    url, token = os.environ.get("TESTBED_URL", "").rstrip("/"), given_token()
     home = Home.default()
     running = home.running()
     if running is not None and url in ("", running.url):
@@ -90,4 +99,4 @@ def locate_testbed() -> tuple[str, str]:
         return running.url, token or home.token()
     if not url:
         raise UnavailableError("no testbed is up; start one with `testbed up`")
-    return url, token or ""  # this home's token is not for another testbed to see
+    return url, token  # this home's token is not for another testbed to see

@@ -12,15 +12,25 @@ from tempfile import TemporaryDirectory
 from testbed.invoker.engines.docker_daemon import FAILURES, connect
 from tests.driver import eventually
 
+# Its own name, and its own socket where a stack file will look for it.
+BECOME_A_HOST = """
+set -e
+hostname "$0"
+mount -t tmpfs tmpfs /mnt
+ln -s "$1" /mnt/docker.sock
+shift
+exec dockerd "$@"
+"""
+
 
 class PrivateDaemon:
     """It has a network namespace of its own, so it cannot touch the machine's bridge or rules."""
 
     def __init__(self, storage_driver):
-        self.name = f"testbed-{secrets.token_hex(3)}"
+        self.name, self._storage_driver = f"testbed-{secrets.token_hex(3)}", storage_driver
         self._folder = TemporaryDirectory(ignore_cleanup_errors=True)  # sockets need short paths
         self.endpoint = f"unix://{self._folder.name}/docker.sock"
-        self._storage_driver = storage_driver
+        self.enter = ["nsenter", f"--net=/run/netns/{self.name}"]
 
     def __enter__(self):
         subprocess.run(["ip", "netns", "add", self.name], check=True)
@@ -45,7 +55,8 @@ class PrivateDaemon:
             "containerd-namespace": self.name,
             "containerd-plugins-namespace": f"{self.name}-plugins",
         }
-        command = ["nsenter", f"--net=/run/netns/{self.name}", "unshare", "--mount", "dockerd"]
+        command = [*self.enter, "unshare", "--mount", "--uts"]
+        command += ["sh", "-c", BECOME_A_HOST, self.name, folder / "docker.sock"]
         with (folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
                 [*command, *(f"--{key}={value}" for key, value in options.items())], stderr=log
@@ -60,6 +71,42 @@ class PrivateDaemon:
         assert self._process.poll() is None, Path(self._folder.name, "log").read_text()
         with suppress(*FAILURES):
             return connect(self.endpoint, "auto")
+
+
+class Network:
+    """A switch between private daemons. It too is in a namespace, out of the machine's way."""
+
+    def __init__(self, daemons):
+        self.name, self._daemons = f"testbed-{secrets.token_hex(3)}", daemons
+        self.addresses = {it: f"192.0.2.{number}" for number, it in enumerate(daemons, 1)}
+
+    def __enter__(self):
+        subprocess.run(["ip", "netns", "add", self.name], check=True)
+        _ip(self, "link add switch up type bridge")
+        for daemon, address in self.addresses.items():
+            _ip(self, f"link add {daemon.name} up type veth peer name eth0 netns {daemon.name}")
+            self.plug_in(daemon)
+            for command in (
+                f"address add {address}/24 dev eth0",
+                "link set eth0 up",
+                "link set lo up",
+            ):
+                _ip(daemon, command)
+        return self
+
+    def __exit__(self, *_):
+        subprocess.run(["ip", "netns", "delete", self.name], check=True)
+
+    def plug_in(self, daemon):
+        _ip(self, f"link set {daemon.name} master switch")
+
+    def unplug(self, daemon):
+        """Its packets vanish, and nobody is told."""
+        _ip(self, f"link set {daemon.name} nomaster")
+
+
+def _ip(namespace, command):
+    subprocess.run(["ip", "-netns", namespace.name, *command.split()], check=True)
 
 
 class Proxy(ThreadingUnixStreamServer):

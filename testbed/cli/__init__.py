@@ -59,6 +59,7 @@ for command in (
     catalogs.workloads,
     services.scheduler,
     services.invoker,
+    services.worker,
 ):
     app.command()(command)
 

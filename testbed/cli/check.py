@@ -5,24 +5,14 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, StemCells, add_report, present, say
-from testbed.cli.run_options import (
-    CostsFile,
-    LocustArgs,
-    Locustfile,
-    Out,
-    Settings,
-    Sim,
-    WorkloadName,
-    choose_runner,
-    load_workload,
-    overrides_of,
-)
+from testbed.cli.common import add_report, present, say
+from testbed.cli.run_options import RunOptions, with_run_options
 from testbed.errors import UnavailableError, UserFacingError
 
 
+@with_run_options
 def check(
-    name: WorkloadName,
+    options: RunOptions,
     candidate: Annotated[str, typer.Option(metavar="P", help="The policy to judge.")],
     baseline: Annotated[
         str | None,
@@ -51,19 +41,6 @@ def check(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
     ] = None,
-    locustfile: Locustfile = None,
-    locust_args: LocustArgs = None,
-    sim: Sim = False,
-    costs: CostsFile = None,
-    engine: Engine = EngineKind.DOCKER,
-    stem_cells: StemCells = None,
-    seed: Annotated[
-        int | None,
-        typer.Option(min=0, max=2**53, metavar="N", help="The first repeat's. [default: 1]"),
-    ] = None,
-    settings: Settings = None,
-    out: Out = None,
-    as_json: Json = False,
 ) -> None:
     """Pass or fail a policy, against a baseline and the workload's `expect` lines."""
     from testbed.check.findings import Verdict
@@ -78,15 +55,15 @@ def check(
     from testbed.report.markdown import as_markdown
     from testbed.report.progress import TerminalProgress
 
-    workload = load_workload(name, overrides_of(settings, stem_cells, locustfile, locust_args))
-    plan = plan_check(workload, candidate, baseline, repeats, seed, tolerances or [])
-    runner = choose_runner([workload], plan.seeds[0], sim, costs, engine)
+    workload, as_json = options.workload(), options.as_json
+    plan = plan_check(workload, candidate, baseline, repeats, options.chosen_seed, tolerances or [])
+    runner = options.runner([workload])
     if isinstance(plan.baseline, SavedBaseline):
         plan.baseline.refuse_unless_like(workload, runner)
-    folder = choose_folder(out, f"{workload.name}-check")
+    folder = choose_folder(options.out, f"{workload.name}-check")
     for report in filter(None, (junitxml, markdown)):
         check_writable(report)
-    for warning in plan.warnings if as_json or not sim else []:  # before minutes are spent
+    for warning in plan.warnings if as_json or not options.sim else []:  # before minutes are spent
         say(f"warning: {warning}")
     with TerminalProgress() as progress:
         result = run_check(plan, runner, folder, progress)

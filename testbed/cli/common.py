@@ -49,6 +49,10 @@ Resources = Annotated[
 ]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE")]
 MaxContainers = Annotated[int | None, typer.Option(metavar="N", help="[default: no limit]")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A new folder for the results. [default: in testbed-runs/]"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import EngineKind, Json, prepare_engine, present, say
-from testbed.cli.run_options import Out, Seed
+from testbed.cli.common import EngineKind, Json, Out, prepare_engine, present, say
 from testbed.errors import BadInputError, UserFacingError, unknown
 
 
@@ -64,7 +63,9 @@ def fault(
 def soak(
     duration: Annotated[str, typer.Option(metavar="TIME", help="Of the load.")] = "15m",
     every: Annotated[str, typer.Option(metavar="TIME", help="Between faults.")] = "10s",
-    seed: Seed = 1,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**53, metavar="N", help="Draws the load and the faults.")
+    ] = 1,
     out: Out = None,
     as_json: Json = False,
 ) -> None:

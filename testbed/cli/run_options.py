@@ -1,101 +1,139 @@
 """What run, compare, check and sweep have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from testbed.cli.common import EngineKind, prepare_engine, say
+from testbed.cli.common import Engine, EngineKind, Json, Out, StemCells, prepare_engine, say
 from testbed.errors import BadInputError
 
 if TYPE_CHECKING:
     from testbed.api import EngineInfo
     from testbed.experiment.runner import Runner
-    from testbed.load.overrides import Overrides
     from testbed.load.workload import Workload
 
-WorkloadName = Annotated[
-    str, typer.Argument(metavar="WORKLOAD", help="A file, or a name from `testbed workloads`.")
-]
-Seed = Annotated[
-    int, typer.Option(min=0, max=2**53, metavar="N", help="Draws the arrivals and salts hashes.")
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a workload key: cluster.memory=2Gi."),
-]
-Out = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="A new folder for the results. [default: in testbed-runs/]"),
-]
-Sim = Annotated[bool, typer.Option("--sim", help="Simulate it: seconds, and no Docker.")]
-CostsFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--costs",
-        metavar="FILE",
-        help="For --sim. [default: those of `testbed calibrate`, or else built-in ones]",
-    ),
-]
-Locustfile = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Your own, in place of the workload's `load`.")
-]
-LocustArgs = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="-- LOCUST_ARGS", help="As in -- --users 10 --run-time 30s."),
-]
+DEFAULT_SEED = 1
 
 
-def overrides_of(
-    settings: list[str] | None,
-    stem_cells: int | None,
-    locustfile: str | None,
-    locust_args: list[str] | None,
-) -> "Overrides":
-    from testbed.load.overrides import Overrides
+@dataclass(frozen=True)
+class RunOptions:
+    name: Annotated[
+        str, typer.Argument(metavar="WORKLOAD", help="A file, or a name from `testbed workloads`.")
+    ]
+    locust_args: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- LOCUST_ARGS", help="As in -- --users 10 --run-time 30s."),
+    ] = None
+    locustfile: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Your own, in place of the workload's `load`."),
+    ] = None
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="Locust's, to share the `load`.")
+    ] = 1
+    sim: Annotated[bool, typer.Option("--sim", help="Simulate it: seconds, and no Docker.")] = False
+    costs: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="For --sim. [default: those of `testbed calibrate`, or else built-in ones]",
+        ),
+    ] = None
+    engine: Engine = EngineKind.DOCKER
+    stem_cells: StemCells = None
+    chosen_seed: Annotated[
+        int | None,
+        typer.Option(
+            "--seed",
+            min=0,
+            max=2**53,
+            metavar="N",
+            help=f"Draws the arrivals; each repeat takes the next. [default: {DEFAULT_SEED}]",
+        ),
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a workload key: cluster.memory=2Gi."
+        ),
+    ] = None
+    out: Out = None
+    as_json: Json = False
 
-    from_flag = [] if stem_cells is None else [f"cluster.stem_cells={stem_cells}"]
-    return Overrides([*(settings or []), *from_flag], locustfile, locust_args or [])
+    @property
+    def seed(self) -> int:
+        return DEFAULT_SEED if self.chosen_seed is None else self.chosen_seed
 
+    def workload(self, varied: str | None = None) -> "Workload":
+        from testbed.experiment.figures import FIGURE_NAMES
+        from testbed.load.overrides import Overrides
+        from testbed.load.workload import read_workload
 
-def load_workload(name: str, overrides: "Overrides") -> "Workload":
-    from testbed.experiment.figures import FIGURE_NAMES
-    from testbed.load.workload import read_workload
+        from_flag = [] if self.stem_cells is None else [f"cluster.stem_cells={self.stem_cells}"]
+        settings = [*(self.settings or []), *from_flag]
+        overrides = Overrides(settings, self.locustfile, self.locust_args or [], varied)
+        workload = read_workload(self.name, overrides, FIGURE_NAMES)
+        if workload.suite and self.workers > 1:
+            raise BadInputError(
+                "--workers share a workload's `load`; a locustfile runs in one process"
+            )
+        return workload
 
-    return read_workload(name, overrides, FIGURE_NAMES)
+    def runner(self, workloads: Sequence["Workload"]) -> "Runner":
+        return self._simulator(workloads) if self.sim else self._live_runner(workloads)
 
-
-def choose_runner(
-    workloads: Sequence["Workload"], seed: int, sim: bool, costs: Path | None, engine: EngineKind
-) -> "Runner":
-    if sim:
+    def _simulator(self, workloads: Sequence["Workload"]) -> "Runner":
         from testbed.experiment.simulated import SimRunner
         from testbed.sim.costs import find_costs
         from testbed.sim.functions import FunctionTimes
 
-        if engine is not EngineKind.DOCKER:
+        if self.engine is not EngineKind.DOCKER:
             raise BadInputError(
                 "--sim uses no engine; `testbed calibrate --engine` gives its costs"
             )
+        if self.workers > 1:
+            raise BadInputError("--sim uses no Locust, so it has no --workers")
         for workload in workloads:
             FunctionTimes(workload)
-        return SimRunner(find_costs(costs))
+        return SimRunner(find_costs(self.costs))
 
-    from testbed.experiment.run import LiveRunner
+    def _live_runner(self, workloads: Sequence["Workload"]) -> "Runner":
+        from testbed.experiment.run import LiveRunner
+        from testbed.load.workers import Workers
 
-    if costs is not None:
-        raise BadInputError("--costs is for the simulator; add --sim")
-    clusters = (workload.file.cluster for workload in workloads)
-    runner = LiveRunner(prepare_engine(engine, max(clusters, key=lambda it: it.total_memory)))
-    for workload in workloads:
-        warn_if_too_much(workload, runner.engine, seed)
-    runner.build_images(workloads, say)
-    return runner
+        if self.costs is not None:
+            raise BadInputError("--costs is for the simulator; add --sim")
+        largest = max((it.file.cluster for it in workloads), key=lambda it: it.total_memory)
+        runner = LiveRunner(prepare_engine(self.engine, largest), Workers(self.workers))
+        for workload in workloads:
+            warn_if_too_much(workload, [runner.engine], self.seed)
+        runner.build_images(workloads, say)
+        return runner
 
 
-def warn_if_too_much(workload: "Workload", engine: "EngineInfo", seed: int) -> None:
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field of `RunOptions`, in place of the command's first parameter."""
+    shared, (_, *own) = signature(RunOptions).parameters, signature(command).parameters.values()
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def spread_out(**given: Any) -> None:
+        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [it.replace(kind=it.KEYWORD_ONLY) for it in (*own, *shared.values())]
+    spread_out.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return spread_out
+
+
+def warn_if_too_much(workload: "Workload", engines: Sequence["EngineInfo"], seed: int) -> None:
+    from msgspec.structs import replace
+
     from testbed.experiment.capacity import check_capacity
 
-    if warning := check_capacity(workload, engine, seed):
+    cores, memory = sum(it.cores for it in engines), sum(it.memory for it in engines)
+    if warning := check_capacity(workload, replace(engines[0], cores=cores, memory=memory), seed):
         say(f"warning: {warning}")

@@ -1,4 +1,4 @@
-"""scheduler and invoker."""
+"""scheduler, invoker and worker."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +15,7 @@ from testbed.cli.common import (
     Resources,
     StemCells,
     prepare_engine,
+    say,
 )
 
 
@@ -90,3 +91,27 @@ def invoker(
     with Client.of_running_testbed() as client:
         setup = prepare_engine(engine, cluster)
         run_invoker(client, entry, setup, str(heartbeat_file or ""))
+
+
+def worker(
+    master: Annotated[str, typer.Argument(metavar="ADDRESS", help="That of `run --listen`.")],
+    processes: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="Each counts as a worker.")
+    ] = 1,
+) -> None:
+    """Send a share of a run's load, to the testbed that TESTBED_URL and TESTBED_TOKEN name."""
+    import subprocess
+
+    from testbed.client import Client
+    from testbed.errors import UnavailableError
+    from testbed.load.workers import Address, locust_for_schedules, worker_options
+    from testbed.scratch import scratch_folder
+
+    options = worker_options(Address.parse(master), processes)
+    with Client.of_running_testbed() as client, scratch_folder() as folder:
+        client.status()  # a wrong address or token shows now, and not in the run
+        say(f"Waiting for the run at {master}")
+        how = locust_for_schedules(options, client.url, client.token, folder)
+        with subprocess.Popen(**how, stdin=subprocess.PIPE) as locust:
+            if locust.wait():
+                raise UnavailableError("Locust's worker failed")

@@ -1,29 +1,17 @@
 """sweep."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, StemCells, present
-from testbed.cli.run_options import (
-    CostsFile,
-    LocustArgs,
-    Locustfile,
-    Out,
-    Seed,
-    Settings,
-    Sim,
-    WorkloadName,
-    choose_runner,
-    load_workload,
-    overrides_of,
-)
+from testbed.cli.common import present
+from testbed.cli.run_options import RunOptions, with_run_options
 from testbed.errors import BadInputError, UnavailableError, UserFacingError
 
 
+@with_run_options
 def sweep(
-    name: WorkloadName,
+    options: RunOptions,
     vary: Annotated[
         list[str],
         typer.Option(
@@ -32,7 +20,6 @@ def sweep(
             "load.0.rate=10,20,40 or policy.keep_alive=1s,1m.",
         ),
     ],
-    locust_args: LocustArgs = None,
     policies: Annotated[
         list[str] | None,
         typer.Option("--policy", metavar="P", help="One or more. [default: the workload's]"),
@@ -40,15 +27,6 @@ def sweep(
     repeats: Annotated[
         int, typer.Option(min=1, max=1000, metavar="N", help="A value must pass in every one.")
     ] = 1,
-    locustfile: Locustfile = None,
-    sim: Sim = False,
-    costs: CostsFile = None,
-    engine: Engine = EngineKind.DOCKER,
-    stem_cells: StemCells = None,
-    seed: Seed = 1,
-    settings: Settings = None,
-    out: Out = None,
-    as_json: Json = False,
 ) -> None:
     """Run a workload at several values of one key, and find which still meet `expect`."""
     from testbed.experiment.folder import choose_folder
@@ -61,22 +39,19 @@ def sweep(
 
     if len(vary) > 1:
         raise BadInputError("a sweep varies one key; --set fixes the others")
-    variation, seeds = Variation.parse(vary[0]), range(seed, seed + repeats)
-    overrides = overrides_of(settings, stem_cells, locustfile, locust_args)
-    cases = variation.cases(
-        lambda varied: load_workload(name, replace(overrides, varied=varied)), policies or []
-    )
+    variation, seeds = Variation.parse(vary[0]), range(options.seed, options.seed + repeats)
+    cases = variation.cases(options.workload, policies or [])
     for case in cases:
         try:
             check_runs(case.workload, [case.label], seeds)
         except BadInputError as error:
             raise BadInputError(f"--vary {variation.key}={case.value}: {error}") from None
-    runner = choose_runner([case.workload for case in cases], seed, sim, costs, engine)
-    folder = choose_folder(out, f"{cases[0].workload.name}-sweep")
+    runner = options.runner([case.workload for case in cases])
+    folder = choose_folder(options.out, f"{cases[0].workload.name}-sweep")
     with TerminalProgress() as progress:
         result = sweep(SweepPlan(variation, cases, seeds), runner, folder, progress)
 
-    present(result, show_sweep, as_json, folder)
+    present(result, show_sweep, options.as_json, folder)
     if not result.valid:
         cause = next((run.problems[0] for run in result.runs if run.problems), INTERRUPTED)
         raise UnavailableError(f"some values have no valid result: {cause}")

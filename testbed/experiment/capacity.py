@@ -20,7 +20,6 @@ SUGGESTED_LENGTH_S = 300
 # About half of what a modest core manages, since the engine, Locust and the testbed share it.
 CALLS_A_SECOND_PER_CORE = 250
 FUNCTIONS_A_MINUTE_PER_CORE = 50  # each may need several launches
-MAX_CALLS_A_SECOND = 1000  # Locust sends from one process
 
 
 def check_capacity(workload: Workload, engine: EngineInfo, seed: int) -> str | None:
@@ -55,7 +54,7 @@ def _strains(arrivals: Iterable[Arrival], workload: Workload, engine: EngineInfo
 
     if (length_s := max(calls, default=0)) > MAX_LENGTH_S:
         yield f"it lasts {length_s / 3600:.1f} hours"
-    rate = min(MAX_CALLS_A_SECOND, CALLS_A_SECOND_PER_CORE * engine.cores)
+    rate = CALLS_A_SECOND_PER_CORE * engine.cores
     if (peak := max(calls.values(), default=0)) > rate:
         yield f"it peaks at {peak:,} calls a second, and about {rate:,} can be sent"
     most = FUNCTIONS_A_MINUTE_PER_CORE * engine.cores

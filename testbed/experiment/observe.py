@@ -17,7 +17,6 @@ from testbed.experiment.summary import INTERRUPTED
 from testbed.load.generator import Generator
 
 POLL_S = 0.5
-LOCUST_START_S = 60.0
 
 
 @dataclass
@@ -54,7 +53,7 @@ def observe(
         progress.reached(answered)
 
     # Twice its length, since a load shape may wait for its users to start.
-    allowed_s = LOCUST_START_S + 2 * generator.length_s + generator.target.patience_s
+    allowed_s = generator.start_patience_s + 2 * generator.length_s + generator.target.patience_s
     deadline = time.monotonic() + allowed_s
     try:
         with generator:

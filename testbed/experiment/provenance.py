@@ -31,6 +31,8 @@ class Provenance(Struct):
     policy_parameters: dict[str, str] = {}
     testbed_digest: str = ""
     costs: Costs | None = None  # of a simulated run
+    other_engines: list[EngineInfo] = []  # of a testbed on several hosts
+    workers: int = 1  # Locust's
 
 
 def provenance_of(

@@ -26,6 +26,7 @@ from testbed.load.generator import Generator, ScheduleGenerator, SuiteGenerator,
 from testbed.load.schedule import draw_schedule
 from testbed.load.snapshot import snapshot
 from testbed.load.timetable import timetable_of
+from testbed.load.workers import ONE_WORKER, Workers
 from testbed.load.workload import Workload
 from testbed.policies.catalog import choose_policy
 from testbed.scratch import scratch_folder
@@ -36,6 +37,7 @@ class LiveRunner:
     """Runs one at a time, each on a private, empty testbed."""
 
     setup: EngineSetup
+    workers: Workers = ONE_WORKER
     costs = None
 
     @property
@@ -63,7 +65,7 @@ class LiveRunner:
             )
             title = f"Run {number} of {len(jobs)}"
             with private_testbed(blueprint) as testbed, testbed.client() as client:
-                summary = run_on(client, run, folder, progress, title, testbed.death)
+                summary = run_on(client, run, folder, progress, title, testbed.death, self.workers)
                 save_logs(testbed, folder)
             yield summary
 
@@ -80,18 +82,20 @@ def run_on(
     progress: Progress,
     title: str = "Run",
     death: Callable[[], str | None] = lambda: None,
+    workers: Workers = ONE_WORKER,
 ) -> Summary:
     workload = run.workload
     client.deploy_changed(workload.packages.values())
     status, policy = client.status(), choose_policy(run.policy)
-    engine = status.invokers[0].engine
+    engine, *others = status.engines or [status.invokers[0].engine]
     provenance = provenance_of(run, policy, engine, status.scheduler.seed, status.id)
+    provenance.other_engines, provenance.workers = others, workers.count
     # All that a private testbed has done is this run's, such as starting stem cells.
     first_record = 0 if run.is_private else status.scheduler.next_record
     reserved_before = sum(invoker.reserved for invoker in status.invokers) if first_record else 0
     with scratch_folder() as scratch:
         target = Target(client.url, client.token, _longest_reply_s(status))
-        generator = _generator_for(run, target, scratch)
+        generator = _generator_for(run, target, workers, scratch)
         title += f": {run.policy}, seed {run.seed}, {generator.length_s:,.0f} s"
         progress.begin(title, generator.size, "requests")
         seen = observe(client, generator, first_record, death, progress)
@@ -121,14 +125,14 @@ def run_on(
     return summary
 
 
-def _generator_for(run: Run, target: Target, folder: Path) -> Generator:
+def _generator_for(run: Run, target: Target, workers: Workers, folder: Path) -> Generator:
     errands = [errand_for(entry) for entry in timetable_of(run.workload.file)]
     if run.workload.suite:
         return SuiteGenerator(run.workload.suite, run.seed, errands, target, folder)
     schedule = draw_schedule(run.workload, run.seed)
     for_gangs_s = max((it.gang.timeout_s for it in schedule if it.gang), default=0)
     target = replace(target, patience_s=target.patience_s + for_gangs_s)
-    return ScheduleGenerator(schedule, errands, target, folder)
+    return ScheduleGenerator(schedule, errands, target, workers, folder)
 
 
 def _longest_reply_s(status: Status) -> float:

@@ -1,6 +1,5 @@
 """A scheduler or an invoker in this very process, for Compose or another supervisor to run."""
 
-import os
 import re
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from testbed.client import Client
 from testbed.daemon import run_daemon
 from testbed.errors import BadInputError, UnavailableError
 from testbed.experiment.local import listen
-from testbed.home import Home
+from testbed.home import Home, given_token
 from testbed.invoker import membership
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
@@ -27,7 +26,7 @@ def run_scheduler(
 ) -> None:
     from testbed.scheduler.server import serve  # an invoker has no use for aiohttp
 
-    token = os.environ.get("TESTBED_TOKEN", "")
+    token = given_token()
     if not TOKEN.fullmatch(token):
         raise BadInputError(
             "set TESTBED_TOKEN to a long secret with no spaces; `openssl rand -hex 32` makes one"

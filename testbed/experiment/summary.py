@@ -72,7 +72,8 @@ def summarise(
     workload = run.workload
     load_end_s = max(sent_for_s, end_of_load(workload, tally.last_arrival_s))
     figures = tally.figures(workload.file.warmup, load_end_s)
-    problems, named = problems + lag_problems(figures.lag_ms), figures.by_name()
+    problems = problems + lag_problems(figures.lag_ms, provenance.workers)
+    named = figures.by_name()
     served_on: dict[str, dict[str, int]] = {}
     for (function, invoker), calls in sorted((tally.served or {}).items()):
         served_on.setdefault(function, {})[invoker] = calls
@@ -97,13 +98,14 @@ def summarise(
     )
 
 
-def lag_problems(lag_ms: Spread) -> list[str]:
+def lag_problems(lag_ms: Spread, workers: int = 1) -> list[str]:
     if (lag_ms.p99 or 0) <= MAX_P99_LAG_MS and (lag_ms.max or 0) <= MAX_LAG_MS:
         return []
     return [
         f"Locust fell behind: it sent requests late by {lag_ms.p99:,.0f} ms at p99 and "
         f"{lag_ms.max:,.0f} ms at most (the bounds are {MAX_P99_LAG_MS} and {MAX_LAG_MS:,}); "
-        "lower the rate, give large bursts a `spread`, or close other programs"
+        f"try --workers {2 * workers} if there are cores to spare, or workers on other machines; "
+        "or else lower the rate, give large bursts a `spread`, or close other programs"
     ]
 
 

@@ -9,6 +9,7 @@ ORDERS_FILE = "orders.msgpack"
 SAMPLES_FILE = "samples.jsonl"
 NEWS_FILE = "news.jsonl"
 SURVEY_FILE = "survey.json"
+FATAL = "testbed gives up: "  # begins the line of Locust's output that says why
 NO_REPLY = "no_reply"
 LOCUST_FAILURE = "locust_failure"
 NO_DATA = b"{}"
@@ -35,11 +36,17 @@ class Errand(Struct, array_like=True):
     body: bytes
 
 
-class Orders(Struct):
-    token: str
+class Share(Struct):
+    """The calls that one worker sends."""
+
     patience_s: float  # how long a reply may take
     params: list[bytes]  # each only once: a large payload may be sent a million times
-    calls: list[tuple[float, str, int, str]]  # time, function, which params, and the query
+    calls: list[tuple[int, float, str, int, str]]  # position, time, function, params and query
+
+
+class Orders(Struct):
+    whole: Share
+    workers: int
     errands: list[Errand]
 
 

@@ -1,10 +1,10 @@
 """Runs Locust in a process of its own, since importing it monkey-patches the importer."""
 
 import os
-import site
+import signal
 import subprocess
-import sys
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -22,12 +22,12 @@ from testbed.load.exchange import (
     Orders,
     Rejected,
     Sample,
+    Share,
     SuiteOrders,
 )
 from testbed.load.schema import Change, TimedFault
 from testbed.load.suite import Suite, why_locust_stopped
-
-LOCUSTFILE = Path(__file__).with_name("open_loop.py")
+from testbed.load.workers import JOIN_PATIENCE_S, Workers, locust_for_schedules
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Generator(ABC):
 
     length_s: float
     size: int | None  # how many requests, where that is known beforehand
+    start_patience_s = 60.0
 
     def __init__(self, orders: msgspec.Struct, target: Target, folder: Path) -> None:
         write_atomically(folder / exchange.ORDERS_FILE, msgspec.msgpack.encode(orders))
@@ -85,7 +86,8 @@ class Generator(ABC):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.kill()
+        with suppress(ProcessLookupError, PermissionError):  # macOS says so of a group that ended
+            os.killpg(self._process.pid, signal.SIGKILL)  # with its workers
         self._process.communicate()
 
     @property
@@ -103,34 +105,36 @@ class Generator(ABC):
 
 class ScheduleGenerator(Generator):
     def __init__(
-        self, schedule: list[Arrival], errands: list[Errand], target: Target, folder: Path
+        self,
+        schedule: list[Arrival],
+        errands: list[Errand],
+        target: Target,
+        workers: Workers,
+        folder: Path,
     ) -> None:
-        positions: dict[bytes, int] = {}
+        params: dict[bytes, int] = {}
         calls = [
             (
-                each.at_s,
-                each.function,
-                positions.setdefault(each.params, len(positions)),
-                query_for(each.gang),
+                position,
+                it.at_s,
+                it.function,
+                params.setdefault(it.params, len(params)),
+                query_for(it.gang),
             )
-            for each in schedule
+            for position, it in enumerate(schedule)
         ]
-        orders = Orders(target.token, target.patience_s, list(positions), calls, errands)
-        super().__init__(orders, target, folder)
+        whole = Share(target.patience_s, list(params), calls)
+        super().__init__(Orders(whole, workers.count, errands), target, folder)
         self.length_s, self.size = schedule[-1].at_s, len(schedule)
-        self._schedule = schedule
+        self.start_patience_s += JOIN_PATIENCE_S if workers.listen else 0
+        self._schedule, self._workers = schedule, workers
 
     def sent(self) -> Sent:
         return Sent(self._schedule, self._lines(exchange.SAMPLES_FILE, Sample))
 
     def _how_to_start(self) -> dict[str, Any]:
-        command = [sys.executable, "-P", "-m", "locust", "-f", str(LOCUSTFILE)]
-        command += ["--host", self.target.url, "--headless", "--users", "1"]
-        command += ["--only-summary", "--exit-code-on-error", "0"]
-        # Settings for the user's own Locust runs, ~/.locust.conf too, must not change this one.
-        environment = {key: it for key, it in os.environ.items() if not key.startswith("LOCUST_")}
-        environment |= {"HOME": str(self._folder), "PYTHONUSERBASE": site.getuserbase()}
-        return {"args": command, "cwd": self._folder, "env": environment}
+        options, target = self._workers.master_options(), self.target
+        return locust_for_schedules(options, target.url, target.token, self._folder)
 
 
 class SuiteGenerator(Generator):

@@ -11,7 +11,7 @@ import requests
 from gevent.select import select
 
 from testbed.api import REQUEST_ID_HEADER, ErrorReply
-from testbed.load.exchange import NO_REPLY, Errand
+from testbed.load.exchange import FATAL, NO_REPLY, Errand
 
 
 def id_and_outcome_of(response: Any) -> tuple[str | None, str]:
@@ -38,7 +38,9 @@ def run_errands(errands: list[Errand], url: str, token: str) -> None:
             problem = str(error)
         if problem:
             print(
-                f"{errand.path} failed at {errand.at_s:g}s: {problem}", file=sys.stderr, flush=True
+                f"{FATAL}{errand.path} failed at {errand.at_s:g}s: {problem}",
+                file=sys.stderr,
+                flush=True,
             )
             os._exit(1)
 

@@ -1,51 +1,114 @@
 """The locustfile of `testbed run`: sends each request at its time, however many are in flight.
 
 Locust's own users wait for each reply. They would slow down with the system, and hide its stalls.
+So each worker has one user, which sends its share of the schedule. A Locust with no workers plays
+both parts, and sends the messages to itself.
 """
 
 import gc
-from pathlib import Path
+import os
+from functools import cache
 from time import perf_counter
+from typing import Any, cast
 
 import gevent
 import msgspec
 from gevent.pool import Group
-from locust import FastHttpUser, task
+from gevent.queue import Queue
+from locust import User, constant, events, runners, task
+from locust.contrib.fasthttp import FastHttpSession
+from locust.env import Environment
 
-from testbed.load.exchange import ORDERS_FILE, SAMPLES_FILE, Orders, Sample
-from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of, run_errands
+from testbed.load.dealer import Dealer, proof_of
+from testbed.load.exchange import Sample, Share
+from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
 
-ORDERS = msgspec.msgpack.decode(Path(ORDERS_FILE).read_bytes(), type=Orders)
-BODIES = [params.decode() for params in ORDERS.params]
+URL, TOKEN = os.environ["TESTBED_URL"], os.environ["TESTBED_TOKEN"]
+CLOCK_READINGS = 8
+REPORT_EVERY_S = 0.1
+runners.MASTER_HEARTBEAT_TIMEOUT = 10  # so that workers stop sending soon after a run is killed
 
 
-class OpenLoop(FastHttpUser):
-    concurrency = len(ORDERS.calls)  # the default of 10 would be a hidden queue
-    network_timeout = ORDERS.patience_s
-    default_headers = {"Authorization": f"Bearer {ORDERS.token}"}  # noqa: RUF012
+@events.init.add_listener  # type: ignore[untyped-decorator]
+def take_a_part(environment: Environment, **_: object) -> None:
+    gevent.spawn(exit_with_parent)
+    if not isinstance(environment.runner, runners.WorkerRunner):
+        Dealer(environment.runner, URL, TOKEN)
+
+
+class OpenLoop(User):
+    wait_time = constant(3600)
 
     @task
-    def send_schedule(self) -> None:
-        gevent.spawn(exit_with_parent)
+    def send_a_share(self) -> None:
+        _begin_once(self.environment)
+
+
+@cache
+def _begin_once(environment: Environment) -> None:
+    """Apart from any user, since Locust moves those about when a worker comes or goes."""
+    gevent.spawn(Sender(environment).send_a_share).link_exception(lambda _: os._exit(1))
+
+
+class Sender:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._runner = cast(Any, environment.runner)
+        self._answers: Any = Queue()
+        self._samples: list[Sample] = []
+        self._runner.register_message("answer", lambda msg, **_: self._answers.put(msg.data))
+
+    def send_a_share(self) -> None:
+        if (dealt := self._ask("share", proof_of(self._runner.client_id, TOKEN))) is None:
+            return
+        share = msgspec.msgpack.decode(dealt, type=Share)
+        bodies, in_flight = [params.decode() for params in share.params], Group()
+        self._client = FastHttpSession(
+            URL,
+            self._environment.events.request,
+            user=None,
+            concurrency=len(share.calls) + 1,  # any fewer would be a hidden queue
+            max_retries=0,
+            connection_timeout=share.patience_s,
+            network_timeout=share.patience_s,
+            headers={"Authorization": f"Bearer {TOKEN}"},
+        )
         gc.freeze()  # a full collection would make the sends late
-        in_flight = Group()
-        try:
-            with Path(SAMPLES_FILE).open("wb", buffering=0) as self._samples:
-                began = perf_counter()
-                gevent.spawn(run_errands, ORDERS.errands, str(self.host), ORDERS.token)
-                for position, (at_s, function, params, query) in enumerate(ORDERS.calls):
-                    while (early_s := began + at_s - perf_counter()) > 0:
-                        gevent.sleep(early_s)
-                    in_flight.spawn(
-                        self._send, position, began + at_s, function, query, BODIES[params]
-                    )
-                in_flight.join()  # Locust would otherwise kill the slowest requests unrecorded
-        finally:  # never return to Locust's loop, which would send the schedule again
-            self.environment.runner.quit()
+        ahead_s = self._lead_of_the_masters_clock()
+        began = self._ask("start") - ahead_s
+        gevent.spawn(self._keep_reporting)
+        for position, at_s, function, params, query in share.calls:
+            while (early_s := began + at_s - perf_counter()) > 0:
+                gevent.sleep(early_s)
+            in_flight.spawn(self._send, position, began + at_s, function, query, bodies[params])
+        in_flight.join()
+        self._report()
+        self._runner.send_message("done")
+
+    def _lead_of_the_masters_clock(self) -> float:
+        """Cristian's method: it is right to within half of the quickest round trip."""
+        readings: list[tuple[float, float]] = []
+        for _ in range(CLOCK_READINGS):
+            asked, theirs, answered = perf_counter(), self._ask("clock"), perf_counter()
+            readings.append((answered - asked, theirs - (asked + answered) / 2))
+        return min(readings)[1]
+
+    def _ask(self, question: str, data: object = None) -> Any:
+        self._runner.send_message(question, data)
+        return self._answers.get()
 
     def _send(self, position: int, due: float, function: str, query: str, body: str) -> None:
         lag_s = perf_counter() - due
-        response = self.client.post(f"/v1/functions/{function}/invoke{query}", body, name=function)
+        response = self._client.post(f"/v1/functions/{function}/invoke{query}", body, name=function)
         latency_s = perf_counter() - due
-        sample = Sample(position, lag_s, latency_s, *id_and_outcome_of(response))
-        self._samples.write(msgspec.json.encode(sample) + b"\n")
+        self._samples.append(Sample(position, lag_s, latency_s, *id_and_outcome_of(response)))
+
+    def _keep_reporting(self) -> None:
+        while True:
+            gevent.sleep(REPORT_EVERY_S)
+            self._report()
+
+    def _report(self) -> None:
+        samples, self._samples = self._samples, []
+        if samples:
+            self._runner.send_message("samples", msgspec.json.Encoder().encode_lines(samples))

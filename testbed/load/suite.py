@@ -12,7 +12,7 @@ import msgspec
 
 from testbed.errors import BadInputError
 from testbed.files import read_bytes
-from testbed.load.exchange import SURVEY_FILE, Survey
+from testbed.load.exchange import FATAL, SURVEY_FILE, Survey
 from testbed.load.schema import LocustEntry
 from testbed.quantities import Size
 from testbed.scratch import scratch_folder
@@ -81,6 +81,8 @@ class Suite:
 
 def why_locust_stopped(output: str) -> str:
     """The end of what it printed: of a traceback, the last place and the exception."""
+    if cause := output.partition(FATAL)[2]:
+        return cause.splitlines()[0]
     _, is_traceback, after = output.strip().rpartition('\n  File "')
     if not is_traceback:
         lines = [line for line in after.splitlines() if "/INFO/" not in line]

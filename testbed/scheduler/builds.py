@@ -14,6 +14,7 @@ from testbed.scheduler.replies import RefusedError
 
 @dataclass(eq=False)
 class _Builder:
+    invoker: str
     engine: str
     send: Callable[[Build], None]
     told_of: set[str] = field(default_factory=lambda: {DEFAULT_IMAGE})
@@ -28,7 +29,7 @@ class Builds:
     def invoker_joined(
         self, invoker: str, engine: str, send: Callable[[Build], None], in_use: Iterable[Recipe]
     ) -> None:
-        builder = self._builders[invoker] = _Builder(engine, send)
+        builder = self._builders[invoker] = _Builder(invoker, engine, send)
         for recipe in in_use:
             self._tell(builder, recipe)
 
@@ -58,8 +59,10 @@ class Builds:
 
     async def _ask_all(self, builders: list[_Builder], recipe: Recipe) -> None:
         problems = await asyncio.gather(*(self._ask(builder, recipe) for builder in builders))
-        if problem := next(filter(None, problems), None):
-            raise RefusedError(ErrorKind.BUILD_FAILED, problem)
+        for builder, problem in zip(builders, problems, strict=True):
+            if problem:
+                where = "" if all(problems) else f"on {builder.invoker}: "
+                raise RefusedError(ErrorKind.BUILD_FAILED, where + problem)
 
     def _tell(self, builder: _Builder, recipe: Recipe) -> None:
         """No one waits for this. If it fails, so do the function's launches, with the cause."""

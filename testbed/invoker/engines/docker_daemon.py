@@ -29,7 +29,8 @@ def find_daemon() -> tuple[APIClient, EngineInfo]:
     if facts["OSType"] != "linux":
         raise UnavailableError(f"Docker at {endpoint} must be switched to Linux containers")
     version, cores, memory = facts["ServerVersion"], facts["NCPU"], facts["MemTotal"]
-    info = EngineInfo("docker", facts["ID"] or facts["Name"], endpoint, version, cores, memory)
+    name = f"{facts['Name']}/{facts['ID']}"  # machines that were cloned have the same ID
+    info = EngineInfo("docker", name, endpoint, version, cores, memory)
     return connect(endpoint, probe.api_version), info
 
 

@@ -1,0 +1,56 @@
+# A testbed on Docker Swarm, with an invoker on every node. docs/swarm.md has the steps.
+#
+#   TESTBED_IMAGE=registry.example/testbed TESTBED_TOKEN_FILE=token docker stack deploy -c stack.yaml testbed
+
+version: "3.8"
+
+x-service: &service
+  image: ${TESTBED_IMAGE:-testbed-services}
+  init: true
+  cap_drop: [ALL]
+  secrets: [token]
+  logging: {driver: json-file, options: {max-size: 8m}}
+
+services:
+  scheduler:
+    <<: *service
+    command:
+      - scheduler
+      - --bind=0.0.0.0
+      - --policy=${TESTBED_POLICY:-adaptive}
+      - --stem-cells=${TESTBED_STEM_CELLS:-0}
+    environment:
+      TESTBED_TOKEN_FILE: /run/secrets/token
+    # Neither a virtual IP nor the routing mesh: each would add a hop to every call.
+    ports: [{target: 8640, published: "${TESTBED_PORT:-8640}", mode: host}]
+    volumes: ["state:/state"]
+    deploy:
+      endpoint_mode: dnsrr
+      placement:
+        constraints: ["${TESTBED_SCHEDULER_ON:-node.role==manager}"]
+      restart_policy: {delay: 1s}
+
+  invoker:
+    <<: *service
+    command: [invoker, "--memory=${TESTBED_INVOKER_MEMORY:-1Gi}"]
+    hostname: "{{.Node.Hostname}}" # and so the invoker's name
+    environment:
+      TESTBED_URL: http://scheduler:8640
+      TESTBED_TOKEN_FILE: /run/secrets/token
+      TESTBED_BASE_IMAGE: ${TESTBED_BASE_IMAGE:-python:3.12-slim}
+      PIP_INDEX_URL:
+      PIP_TRUSTED_HOST:
+    user: "0" # which owns the socket
+    volumes: ["${TESTBED_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock"]
+    stop_grace_period: 30s # to remove its functions' containers
+    deploy:
+      mode: global
+      endpoint_mode: dnsrr
+      restart_policy: {delay: 1s} # it exits when it finds no scheduler
+
+secrets:
+  token:
+    file: ${TESTBED_TOKEN_FILE:?name a file that holds a long secret}
+
+volumes:
+  state:
