@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from benchmarks import (
+    ceiling,
     cold,
     fidelity,
     idle,
@@ -39,6 +40,7 @@ LIVE = {
     "stem-cells": stem_cells.measure,
     "redeploy": redeploy.measure,
     "warm": warm.measure,
+    "ceiling": ceiling.measure,
     "dashboard": watching.measure_dashboard,
     "idle": idle.measure,
     "memory": memory.measure,

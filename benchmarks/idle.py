@@ -24,15 +24,13 @@ def measure(engine: EngineSetup) -> Iterator[Finding]:
         status = client.status()
         pids = [status.scheduler.pid, *(invoker.pid for invoker in status.invokers)]
         sides = [[psutil.Process(pid) for pid in pids], [psutil.Process(waiter.pid)]]
-        before = [_cpu_s(side) for side in sides]
+        before = [cpu_s(side) for side in sides]
         time.sleep(IDLE_S)
-        cpu, cpu_floor = (
-            (_cpu_s(it) - was) / IDLE_S for it, was in zip(sides, before, strict=True)
-        )
+        cpu, cpu_floor = ((cpu_s(it) - was) / IDLE_S for it, was in zip(sides, before, strict=True))
         mb, mb_floor = (max(each.memory_info().rss for each in side) / 1e6 for side in sides)
     yield Finding("Idle CPU, all 5 processes", f"{cpu:.1%}", f"{cpu_floor:.1%}", "2%", cpu < 0.02)
     yield Finding("Largest process", f"{mb:.0f} MB", f"{mb_floor:.0f} MB", "80 MB", mb < 80)
 
 
-def _cpu_s(processes: list[psutil.Process]) -> float:
+def cpu_s(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)

@@ -6,7 +6,7 @@ import psutil
 
 from benchmarks.finding import Finding
 from benchmarks.noop import testbed_with_noop
-from benchmarks.warm import latencies_ms
+from benchmarks.warm import latencies_ms, port_of
 from testbed.invoker.engines import EngineSetup
 
 
@@ -16,7 +16,7 @@ def measure(engine: EngineSetup) -> Iterator[Finding]:
         scheduler = psutil.Process(client.status().scheduler.pid)
         for enough in (100_000, 1_000_000):
             while calls < enough:
-                calls += len(latencies_ms(int(client.url.rpartition(":")[2]), 8, seconds=1))
+                calls += len(latencies_ms(port_of(client), 8, seconds=1))
             resident.append(scheduler.memory_info().rss / 1e6)
     early, late = resident
     measured = f"{late:.1f} MB ({late / early:.2f} x)"

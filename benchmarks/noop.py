@@ -14,9 +14,11 @@ NOOP = Package("noop", {ENTRY: b"def main(params):\n    return {}\n"}, network=N
 
 
 @contextmanager
-def testbed_with_noop(engine: EngineSetup, stem_cells: int = 0) -> Iterator[Client]:
+def testbed_with_noop(
+    engine: EngineSetup, stem_cells: int = 0, invokers: int = 4
+) -> Iterator[Client]:
     blueprint = Blueprint(
-        ClusterEntry(stem_cells=stem_cells), DEFAULT_POLICY, engine, functions=[NOOP]
+        ClusterEntry(invokers, stem_cells=stem_cells), DEFAULT_POLICY, engine, functions=[NOOP]
     )
     with private_testbed(blueprint) as testbed, testbed.client() as client:
         yield client

@@ -16,10 +16,11 @@ from benchmarks import bare_path
 from benchmarks.finding import Finding
 from benchmarks.noop import NOOP, testbed_with_noop
 from testbed.children import Child
+from testbed.client import Client
 from testbed.invoker.engines import EngineSetup
 from testbed.percentiles import nearest_rank
 
-ROUNDS = 5
+ROUNDS = 9
 ROUND_S = 2.0
 WARM_UP_S = 4.0
 REQUEST = (
@@ -31,17 +32,23 @@ CONTENT_LENGTH = re.compile(rb"Content-Length: (\d+)")
 
 def measure(engine: EngineSetup) -> Iterator[Finding]:
     with testbed_with_noop(engine) as client, _bare_path(engine) as bare_port:
-        ports = [int(client.url.rpartition(":")[2]), bare_port]
+        ports = [port_of(client), bare_port]
         for port in ports:
             latencies_ms(port, 8, WARM_UP_S)
-        rounds = [[_round(port) for port in ports] for _ in range(ROUNDS)]
+        rounds = [[warm_round(port) for port in ports] for _ in range(ROUNDS)]
     ours, bare = ([*map(median, zip(*side, strict=True))] for side in zip(*rounds, strict=True))
-    yield Finding("Warm call, p50", f"{ours[0]:.2f} ms", f"{bare[0]:.2f} ms", "1 ms", ours[0] <= 1)
+    time, rate = ours[0] / bare[0], ours[2] / bare[2]
+    p50, calls = f"{ours[0]:.2f} ms ({time:.2f} x)", f"{ours[2]:,.0f}/s ({rate:.0%})"
+    yield Finding("Warm call, p50", p50, f"{bare[0]:.2f} ms", "1.25 x", time <= 1.25)
     yield Finding("Warm call, p99", f"{ours[1]:.2f} ms", f"{bare[1]:.2f} ms")
-    yield Finding("8 clients", f"{ours[2]:,.0f}/s", f"{bare[2]:,.0f}/s", "3,000/s", ours[2] >= 3000)
+    yield Finding("8 clients", calls, f"{bare[2]:,.0f}/s", "75%", rate >= 0.75)
 
 
-def _round(port: int) -> tuple[float, float, float]:
+def port_of(client: Client) -> int:
+    return int(client.url.rpartition(":")[2])
+
+
+def warm_round(port: int) -> tuple[float, float, float]:
     alone = sorted(latencies_ms(port, 1, ROUND_S))
     calls_a_second = len(latencies_ms(port, 8, ROUND_S)) / ROUND_S
     return nearest_rank(alone, 50), nearest_rank(alone, 99), calls_a_second

@@ -52,7 +52,7 @@ def measure_report() -> Iterator[Finding]:
 def measure_dashboard(engine: EngineSetup) -> Iterator[Finding]:
     """It is open and closed in turn, so that the machine's changes of speed fall on both."""
     with testbed_with_noop(engine) as client, _chromium() as browser:
-        port, page = int(client.url.rpartition(":")[2]), browser.new_page()
+        port, page = port_of(client), browser.new_page()
         _latencies_ms(port, WARM_UP_S)
 
         def figures_at(url: str) -> tuple[float, float, float]:
