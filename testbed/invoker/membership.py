@@ -24,6 +24,7 @@ from testbed.link.messages import Heartbeat, Hello
 
 CLEAN_UP_S = 10.0
 DIAL_PATIENCE_S = 3.0
+BEATS_PER_READING = 10  # reading the host's conditions costs as much as that many beats
 
 logger = logging.getLogger(__name__)
 
@@ -90,22 +91,29 @@ class Membership:
 
     async def _stay(self, agent: Agent) -> None:
         """Until the link ends."""
-        leaving = asyncio.create_task(self._stop.wait())  # done or cancelled, it ends the link
+        leaving = asyncio.create_task(self._stop.wait())
         leaving.add_done_callback(lambda _: agent.transport.abort())
         self._was_accepted = False
-        try:
-            self._show_health()
-            while not await is_set_within(agent.closed, HEARTBEAT_S):
-                self._was_accepted = True
-                agent.silent_s += HEARTBEAT_S
-                if agent.silent_s >= GIVE_UP_AFTER_S:
-                    logger.warning("the scheduler has been silent for %g s", GIVE_UP_AFTER_S)
-                    break
-                agent.send(Heartbeat(read_conditions()))
-                self._show_health()
-        finally:
-            leaving.cancel()
-            await agent.closed.wait()
+        self._beat_later(agent, 0)
+        await agent.closed.wait()
+        leaving.cancel()
+
+    def _beat_later(self, agent: Agent, number: int) -> None:
+        """A bare timer, since hundreds of invokers may share a machine."""
+        self._show_health()
+        asyncio.get_running_loop().call_later(HEARTBEAT_S, self._beat, agent, number)
+
+    def _beat(self, agent: Agent, number: int) -> None:
+        if agent.closed.is_set():
+            return
+        self._was_accepted = True
+        agent.silent_s += HEARTBEAT_S
+        if agent.silent_s >= GIVE_UP_AFTER_S:
+            logger.warning("the scheduler has been silent for %g s", GIVE_UP_AFTER_S)
+            agent.transport.abort()
+        else:
+            agent.send(Heartbeat(None if number % BEATS_PER_READING else read_conditions()))
+            self._beat_later(agent, number + 1)
 
     def _show_health(self) -> None:
         if self._settings.heartbeat_file:

@@ -74,7 +74,7 @@ class Hello(Message):
 
 
 class Heartbeat(Message):
-    conditions: Conditions
+    conditions: Conditions | None
 
 
 class Reply(Message):

@@ -75,7 +75,8 @@ class InvokerLink(Channel[messages.ToScheduler]):
             case messages.Reply():
                 self._scheduler.replied(message)
             case messages.Heartbeat(conditions):
-                self._scheduler.invokers.heard_from(self._name, conditions)
+                if conditions:
+                    self._scheduler.invokers.note_conditions(self._name, conditions)
                 self._faults.injector.heard_from(self._name)
             case messages.Printed(function, container, lines):
                 for line in lines:

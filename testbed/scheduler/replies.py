@@ -2,6 +2,7 @@
 
 import msgspec
 from aiohttp import web
+from aiohttp.hdrs import CONTENT_TYPE
 
 from testbed import api
 from testbed.core.outcomes import ErrorKind, Failure
@@ -33,6 +34,7 @@ STATUS_CODES = {
     ErrorKind.STORAGE_FAILED: 507,
 }
 JSON = "application/json"
+TIMINGS = "queue;dur=%.3f, launch;dur=%.3f, init;dur=%.3f, run;dur=%.3f"
 
 
 class RefusedError(Exception):
@@ -50,17 +52,17 @@ def failed(failure: Failure) -> web.Response:
 
 
 def outcome(record: RequestRecord, result: bytes) -> web.Response:
-    response = (
-        failed(record.failure) if record.failure else web.Response(body=result, content_type=JSON)
-    )
-    headers = response.headers
-    headers[api.REQUEST_ID_HEADER] = record.request
-    headers[api.TIMING_HEADER] = (
-        f"queue;dur={record.queue_s * 1e3:.3f}, launch;dur={record.launch_s * 1e3:.3f}, "
-        f"init;dur={record.init_s * 1e3:.3f}, run;dur={record.run_s * 1e3:.3f}"
-    )
+    headers = {
+        CONTENT_TYPE: JSON,
+        api.REQUEST_ID_HEADER: record.request,
+        api.TIMING_HEADER: TIMINGS
+        % (record.queue_s * 1e3, record.launch_s * 1e3, record.init_s * 1e3, record.run_s * 1e3),
+    }
     if record.start:
         headers[api.START_HEADER] = record.start
     if record.cold_reason:
         headers[api.COLD_REASON_HEADER] = record.cold_reason
-    return response
+    if failure := record.failure:
+        body, status = msgspec.json.encode(api.ErrorReply(failure)), STATUS_CODES[failure.kind]
+        return web.Response(body=body, status=status, headers=headers)
+    return web.Response(body=result, headers=headers)

@@ -62,7 +62,7 @@ class Roster:
         launch_limit = self._settings.launch_limit or hello.engine.cores
         spec = InvokerSpec(hello.name, hello.memory, hello.engine.id, launch_limit, known.traits)
         self._handle(events.InvokerJoined(spec))
-        self.heard_from(hello.name, hello.conditions)
+        self.note_conditions(hello.name, hello.conditions)
 
     def lost(self, name: str) -> None:
         self.known[name].link = None
@@ -72,7 +72,7 @@ class Roster:
         for forgotten in [it for it in self.known if not self.link_to(it)][:-MAX_LOST_KEPT]:
             del self.known[forgotten]
 
-    def heard_from(self, name: str, conditions: Conditions) -> None:
+    def note_conditions(self, name: str, conditions: Conditions) -> None:
         known = self.known[name]
         known.conditions = conditions
         if known.pressure and (change := known.pressure.change_for(conditions, perf_counter())):

@@ -13,7 +13,7 @@ from testbed.invoker.engines.docker import THREADS
 from testbed.scheduler.service import RECORDS_KEPT
 
 MAX_MEMORY_GROWTH = 1.2
-PASSING_DESCRIPTORS = 4  # a heartbeat's reading of /proc, say
+PASSING_DESCRIPTORS = 4  # an invoker's reading of /proc, say
 RECORD_BYTES = 400  # in the scheduler's history, which a short soak does not fill at first
 
 
