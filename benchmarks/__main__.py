@@ -19,6 +19,7 @@ from benchmarks import (
     verdicts,
     warm,
     watching,
+    workers,
 )
 from benchmarks.finding import Finding
 from testbed.errors import BadInputError, UserFacingError, unknown
@@ -41,6 +42,7 @@ LIVE = {
     "redeploy": redeploy.measure,
     "warm": warm.measure,
     "ceiling": ceiling.measure,
+    "workers": workers.measure,
     "dashboard": watching.measure_dashboard,
     "idle": idle.measure,
     "memory": memory.measure,
