@@ -13,8 +13,6 @@ from testbed.core.pod_spec import Key, Taint, Value
 from testbed.core.specs import CORDON, GangTerms, Limits, Needs, Traits
 
 MAX_PARAMS_BYTES = 2**20
-MAX_STORIES = 100
-MAX_GANG_SIZE = 256
 MAX_GANG_TIMEOUT_S = 3600
 SETTLE_PATIENCE_S = 30.0  # how long a run waits for launches, and for recovery from faults
 REQUEST_ID_HEADER = "Testbed-Request-Id"

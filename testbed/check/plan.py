@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from testbed.words import plural
 from testbed.check.saved import SavedBaseline, read_baseline
 from testbed.check.tolerances import Tolerance, read_tolerances
 from testbed.errors import BadInputError
@@ -84,7 +85,7 @@ def _seeds_of(saved: SavedBaseline, repeats: int | None, seed: int | None) -> li
         return seeds * (repeats or DEFAULT_REPEATS)
     if (repeats or 0) > len(seeds):
         raise BadInputError(
-            f"{saved.folder} has only {len(seeds)} repeats; save one with {repeats}"
+            f"{saved.folder} has only {plural(len(seeds), 'repeat')}; save one with {repeats}"
         )
     return seeds[:repeats]
 

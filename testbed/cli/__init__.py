@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -20,48 +21,45 @@ from testbed.cli import (
     sweep,
 )
 from testbed.cli.common import say
+from testbed.cli.help import Command, Program
 from testbed.errors import UnavailableError, UserFacingError
 
+COMMANDS: dict[str, Sequence[Callable[..., None]]] = {
+    "Run a testbed": [lifecycle.up, lifecycle.status, lifecycle.down, lifecycle.doctor],
+    "Functions": [functions.deploy, functions.invoke, functions.logs, functions.delete],
+    "Measure": [
+        experiments.run,
+        experiments.compare,
+        check.check,
+        sweep.sweep,
+        calibrate.calibrate,
+    ],
+    "Look": [looking.report, looking.explain, catalogs.policies, catalogs.workloads],
+    "Placement": [
+        placement.place,
+        placement.gang,
+        placement.label,
+        placement.taint,
+        placement.cordon,
+        placement.uncordon,
+        placement.drain,
+        placement.rebalance,
+    ],
+    "Break things": [faults.fault, faults.soak],
+    "Several machines": [services.scheduler, services.invoker, services.worker],
+}
+
 app = typer.Typer(
+    cls=Program,
     no_args_is_help=True,
     add_completion=False,
-    rich_markup_mode=None,  # rich's help takes longer to import than all the rest
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    lifecycle.up,
-    lifecycle.status,
-    lifecycle.down,
-    lifecycle.doctor,
-    functions.deploy,
-    functions.invoke,
-    functions.logs,
-    functions.delete,
-    experiments.run,
-    experiments.compare,
-    check.check,
-    looking.report,
-    looking.explain,
-    sweep.sweep,
-    calibrate.calibrate,
-    placement.place,
-    placement.gang,
-    placement.label,
-    placement.taint,
-    placement.cordon,
-    placement.uncordon,
-    placement.drain,
-    placement.rebalance,
-    faults.fault,
-    faults.soak,
-    catalogs.policies,
-    catalogs.workloads,
-    services.scheduler,
-    services.invoker,
-    services.worker,
-):
-    app.command()(command)
+for group, commands in COMMANDS.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=group)(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,9 +78,12 @@ def _testbed(
 ) -> None:
     """A local serverless testbed: real containers, a scheduler that avoids cold starts, and Locust.
 
-    \b
-    Compare two schedulers:  testbed compare demo --policy ch-p2c --policy cas --repeats 1
-    Run your own function:   testbed up; testbed deploy hello hello.py; testbed invoke hello
+    `testbed COMMAND --help` has each command's options and examples.
+
+    $ testbed compare demo --policy ch-p2c --policy cas --repeats 1
+    $ testbed up
+    $ testbed deploy hello hello.py
+    $ testbed invoke hello
     """
     if not {"-h", "--help"} & set(sys.argv):
         from testbed.experiment.leftovers import clear_leftovers

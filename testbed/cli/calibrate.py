@@ -16,7 +16,12 @@ def calibrate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure what this engine costs, for the simulator. It takes a minute on a quiet machine."""
+    """Measure what this engine costs, for the simulator.
+
+    It takes a minute, and needs a quiet machine.
+
+    $ testbed calibrate
+    """
     from testbed.experiment.calibration import measure_costs
     from testbed.experiment.folder import as_json as encode
     from testbed.files import check_writable, write_atomically

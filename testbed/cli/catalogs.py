@@ -2,7 +2,10 @@
 
 
 def policies() -> None:
-    """List the scheduling policies and their parameters."""
+    """List the scheduling policies and their parameters.
+
+    $ testbed policies
+    """
     from testbed.errors import BadInputError
     from testbed.policies.catalog import DEFAULT_POLICY, KEEP_PARTS, spell
     from testbed.policies.sources import find_source, policy_names
@@ -29,7 +32,10 @@ def policies() -> None:
 
 
 def workloads() -> None:
-    """List the bundled workloads."""
+    """List the bundled workloads.
+
+    $ testbed workloads
+    """
     from testbed.bundled import WORKLOADS
     from testbed.load.overrides import Overrides
     from testbed.load.schedule import draw_schedule, end_of_load

@@ -8,6 +8,7 @@ import typer
 from testbed.cli.common import add_report, present, say
 from testbed.cli.run_options import RunOptions, with_run_options
 from testbed.errors import UnavailableError, UserFacingError
+from testbed.limits import MAX_REPEATS
 
 
 @with_run_options
@@ -24,7 +25,9 @@ def check(
     ] = None,
     repeats: Annotated[
         int | None,
-        typer.Option(min=1, max=1000, metavar="N", help="[default: 5, or the saved baseline's]"),
+        typer.Option(
+            min=1, max=MAX_REPEATS, metavar="N", help="[default: 5, or the saved baseline's]"
+        ),
     ] = None,
     tolerances: Annotated[
         list[str] | None,
@@ -42,7 +45,11 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")
     ] = None,
 ) -> None:
-    """Pass or fail a policy, against a baseline and the workload's `expect` lines."""
+    """Pass or fail a policy, against a baseline or `expect` lines.
+
+    $ testbed check quick --sim --baseline cas --candidate ./mine.py
+    $ testbed check quick --baseline saved/main --candidate adaptive --junitxml check.xml
+    """
     from testbed.check.findings import Verdict
     from testbed.check.plan import plan_check
     from testbed.check.saved import SavedBaseline

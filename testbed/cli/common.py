@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from testbed.limits import MAX_STEM_CELLS
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -23,7 +25,11 @@ class EngineKind(StrEnum):
 
 
 Engine = Annotated[
-    EngineKind, typer.Option(help="`process` runs functions as plain processes, with no isolation.")
+    EngineKind,
+    typer.Option(
+        metavar="docker|process",
+        help="`process` runs functions as plain processes, with no isolation.",
+    ),
 ]
 Policy = Annotated[
     str | None,
@@ -37,21 +43,32 @@ StemCells = Annotated[
     int | None,
     typer.Option(
         min=0,
-        max=64,
+        max=MAX_STEM_CELLS,
         metavar="N",
         help="Started runtimes that each invoker keeps for cold starts to take. "
         "[default: the workload's, or 0]",
     ),
 ]
-Cpu = Annotated[str | None, typer.Option(metavar="CORES", help="For placement: 2, or 500m.")]
-Resources = Annotated[
-    list[str] | None, typer.Option("--resource", metavar="NAME=N", help="Such as gpu=1.")
+PLACEMENT = "Placement"
+Cpu = Annotated[
+    str | None, typer.Option(metavar="CORES", help="Such as 2, or 500m.", rich_help_panel=PLACEMENT)
 ]
-Labels = Annotated[list[str] | None, typer.Option("--label", metavar="KEY=VALUE")]
-MaxContainers = Annotated[int | None, typer.Option(metavar="N", help="[default: no limit]")]
+Resources = Annotated[
+    list[str] | None,
+    typer.Option("--resource", metavar="NAME=N", help="Such as gpu=1.", rich_help_panel=PLACEMENT),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label", metavar="KEY=VALUE", help="For selectors to match.", rich_help_panel=PLACEMENT
+    ),
+]
+MaxContainers = Annotated[
+    int | None, typer.Option(metavar="N", help="[default: no limit]", rich_help_panel=PLACEMENT)
+]
 Out = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A new folder for the results. [default: in testbed-runs/]"),
+    typer.Option(metavar="DIR", help="An empty folder for the results. [default: a new one in ./testbed-runs]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli.common import Policy, add_report, present, say
-from testbed.cli.run_options import RunOptions, warn_if_too_much, with_run_options
+from testbed.cli.run_options import LOAD, RunOptions, warn_if_too_much, with_run_options
 from testbed.errors import BadInputError, UnavailableError, UserFacingError
+from testbed.limits import MAX_REPEATS
 
 if TYPE_CHECKING:
     from testbed.experiment.summary import Summary
@@ -23,11 +24,18 @@ def run(
     listen: Annotated[
         str | None,
         typer.Option(
-            metavar="ADDRESS", help="Wait there for the --workers, from `testbed worker`."
+            metavar="ADDRESS",
+            help="Wait there for the --workers, from `testbed worker`.",
+            rich_help_panel=LOAD,
         ),
     ] = None,
 ) -> None:
-    """Send a workload with Locust, or simulate it, and measure it."""
+    """Send a workload with Locust, or simulate it, and measure it.
+
+    $ testbed run quick
+    $ testbed run bursty --sim --policy cas --set cluster.memory=2Gi
+    $ testbed run examples --locustfile suite.py -- --users 10 --run-time 30s
+    """
     from testbed.experiment.folder import choose_folder
     from testbed.experiment.plan import plan_run
     from testbed.report.progress import TerminalProgress
@@ -60,9 +68,15 @@ def compare(
         list[str],
         typer.Option("--policy", metavar="P", help="Give two or more. The first is the baseline."),
     ],
-    repeats: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Of each policy.")] = 3,
+    repeats: Annotated[
+        int, typer.Option(min=1, max=MAX_REPEATS, metavar="N", help="Of each policy.")
+    ] = 3,
 ) -> None:
-    """Run a workload under several policies, and compare them."""
+    """Run a workload under several policies, and compare them.
+
+    $ testbed compare demo --policy ch-p2c --policy cas --repeats 1
+    $ testbed compare bursty --sim --policy adaptive --policy ./mine.py
+    """
     from testbed.experiment.compare import Trial, compare
     from testbed.experiment.folder import choose_folder
     from testbed.experiment.plan import check_runs

@@ -6,6 +6,7 @@ import typer
 
 from testbed.cli.common import EngineKind, Json, Out, prepare_engine, present, say
 from testbed.errors import BadInputError, UserFacingError, unknown
+from testbed.limits import MAX_SEED
 
 
 def fault(
@@ -23,12 +24,13 @@ def fault(
         str | None,
         typer.Option(
             "--for",
-            metavar="TIME",
+            metavar="DURATION",
             help="[default: until `restore`; a killed invoker is restarted at once]",
         ),
     ] = None,
     by: Annotated[
-        str | None, typer.Option(metavar="TIME", help="What slow-engine adds to each operation.")
+        str | None,
+        typer.Option(metavar="DURATION", help="What slow-engine adds to each operation."),
     ] = None,
     function: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose containers to kill. [default: any]")
@@ -39,10 +41,10 @@ def fault(
 ) -> None:
     """Inject a fault into the testbed that is up.
 
-    \b
-    testbed fault freeze invoker-1 --for 10s
-    testbed fault kill-containers --function resize --count 2
-    testbed fault slow-engine --by 1s; testbed fault restore
+    $ testbed fault freeze invoker-1 --for 10s
+    $ testbed fault kill-containers --function resize --count 2
+    $ testbed fault slow-engine --by 1s
+    $ testbed fault restore
     """
     from testbed.client import Client
     from testbed.faults.spec import Action, Fault
@@ -61,15 +63,18 @@ def fault(
 
 
 def soak(
-    duration: Annotated[str, typer.Option(metavar="TIME", help="Of the load.")] = "15m",
-    every: Annotated[str, typer.Option(metavar="TIME", help="Between faults.")] = "10s",
+    duration: Annotated[str, typer.Option(metavar="DURATION", help="Of the load.")] = "15m",
+    every: Annotated[str, typer.Option(metavar="DURATION", help="Between faults.")] = "10s",
     seed: Annotated[
-        int, typer.Option(min=0, max=2**53, metavar="N", help="Draws the load and the faults.")
+        int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Draws the load and the faults.")
     ] = 1,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Send bursts through random faults on Docker, and check that nothing is lost or leaked."""
+    """Check that random faults lose no request and leak nothing.
+
+    $ testbed soak --duration 1m
+    """
     from testbed.experiment.folder import choose_folder
     from testbed.quantities import Duration
     from testbed.report.progress import TerminalProgress

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.common import Cpu, Labels, MaxContainers, Resources, say
+from testbed.cli.common import PLACEMENT, Cpu, Labels, MaxContainers, Resources, say
 from testbed.errors import UnavailableError, UserFacingError
 
 if TYPE_CHECKING:
@@ -58,14 +58,25 @@ def deploy(
     cpu: Cpu = None,
     resources: Resources = None,
     max_containers: MaxContainers = None,
-    namespace: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="[default: default]", rich_help_panel=PLACEMENT),
+    ] = None,
     labels: Labels = None,
     scheduling: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Of a pod spec: affinity, tolerations, priority..."),
+        typer.Option(
+            metavar="FILE",
+            help="Of a pod spec: affinity, tolerations, priority...",
+            rich_help_panel=PLACEMENT,
+        ),
     ] = None,
 ) -> None:
-    """Deploy a function, replacing any of that name."""
+    """Deploy a function, replacing any of that name.
+
+    $ testbed deploy hello hello.py
+    $ testbed deploy resize ./resize --memory 512Mi -e REDIS_HOST=host.docker.internal
+    """
     from testbed.client import Client
     from testbed.core.specs import Needs
     from testbed.package import Package, read_code
@@ -110,7 +121,11 @@ def invoke(
         typer.Option("--cold", help="Remove its containers, then call it twice: cold, and warm."),
     ] = False,
 ) -> None:
-    """Call a function, and print its result."""
+    """Call a function, and print its result.
+
+    $ testbed invoke hello --data '{"name": "you"}'
+    $ testbed invoke hello --cold
+    """
     from testbed.client import Client
 
     params = read_params(data)
@@ -133,7 +148,10 @@ def logs(
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
 ) -> None:
-    """Show what functions have printed."""
+    """Show what functions have printed.
+
+    $ testbed logs hello --follow
+    """
     from testbed.client import Client
     from testbed.report.terminal import harmless
 
@@ -154,7 +172,10 @@ def logs(
 
 
 def delete(name: Name) -> None:
-    """Delete a function and its containers."""
+    """Delete a function and its containers.
+
+    $ testbed delete hello
+    """
     from testbed.client import Client
 
     with Client.of_running_testbed() as client:

@@ -18,6 +18,7 @@ from testbed.cli.common import (
     say,
 )
 from testbed.errors import BadInputError, UnavailableError
+from testbed.limits import MAX_LOCAL_INVOKERS, USUAL_PORT
 
 if TYPE_CHECKING:
     from testbed.api import Status
@@ -33,7 +34,7 @@ def up(
         ),
     ] = None,
     invokers: Annotated[
-        int | None, typer.Option(min=1, max=256, metavar="N", help="[default: 4]")
+        int | None, typer.Option(min=1, max=MAX_LOCAL_INVOKERS, metavar="N", help="[default: 4]")
     ] = None,
     invoker_memory: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Of each invoker. [default: 1Gi]")
@@ -44,14 +45,22 @@ def up(
     port: Annotated[
         int | None,
         typer.Option(
-            min=0, max=65535, metavar="N", help="0 takes a free one. [default: 8640, if free]"
+            min=0,
+            max=65535,
+            metavar="N",
+            help=f"0 takes a free one. [default: {USUAL_PORT}, if free]",
         ),
     ] = None,
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Stay, and take it down on Ctrl-C.")
     ] = False,
 ) -> None:
-    """Start a scheduler and its invokers."""
+    """Start a scheduler and its invokers.
+
+    $ testbed up
+    $ testbed up --invokers 2 --invoker-memory 2Gi --policy cas
+    $ testbed up examples
+    """
     from testbed.experiment.local import Blueprint, LocalTestbed
     from testbed.home import Home
     from testbed.load.schema import WorkloadFile
@@ -101,7 +110,10 @@ def status(
         bool, typer.Option("--watch", help="Show rate, latency and cold starts live, until Ctrl-C.")
     ] = False,
 ) -> None:
-    """Show the invokers, the functions and their containers."""
+    """Show the invokers, the functions and their containers.
+
+    $ testbed status --watch
+    """
     from testbed.client import Client
 
     if watch and as_json:
@@ -123,7 +135,12 @@ def status(
 
 
 def down() -> None:
-    """Stop the testbed and remove its containers. Its functions are kept."""
+    """Stop the testbed and remove its containers.
+
+    Deployed functions come back with the next `up`.
+
+    $ testbed down
+    """
     from testbed.experiment.local import LocalTestbed
     from testbed.home import Home
 
@@ -137,7 +154,10 @@ def down() -> None:
 
 
 def doctor(engine: Engine = EngineKind.DOCKER) -> None:
-    """Check that this machine can run functions."""
+    """Check that this machine can run functions.
+
+    $ testbed doctor
+    """
     from testbed.experiment.doctor import examine
 
     for part, finding in examine(engine, say):

@@ -8,6 +8,7 @@ import typer
 
 from testbed.cli.common import Json, print_json, say
 from testbed.errors import BadInputError, UnavailableError
+from testbed.limits import MAX_STORIES
 
 FIGURES_FOLDER = "figures"
 SLOWEST_BY_DEFAULT = 3
@@ -22,13 +23,18 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Of a run, comparison or check.")],
     kind: Annotated[
         FigureFormat | None,
-        typer.Option("--format", help="Of the figures for a paper. [default: svg]"),
+        typer.Option(
+            "--format", metavar="svg|pdf", help="Of the figures for a paper. [default: svg]"
+        ),
     ] = None,
     start: Annotated[
-        str, typer.Option("--from", metavar="TIME", help="Where a long run's timeline begins.")
+        str, typer.Option("--from", metavar="DURATION", help="Where a long run's timeline begins.")
     ] = "0s",
 ) -> None:
-    """Rebuild a result's report.html, and write its figures with their data."""
+    """Rebuild a result's report, and write its figures for a paper.
+
+    $ testbed report results --format pdf
+    """
     from importlib.util import find_spec
 
     from testbed.experiment.folder import save_files
@@ -62,11 +68,15 @@ def explain(
     ] = None,
     slowest: Annotated[
         int | None,
-        typer.Option(min=1, max=100, metavar="N", help=f"[default: {SLOWEST_BY_DEFAULT}]"),
+        typer.Option(min=1, max=MAX_STORIES, metavar="N", help=f"[default: {SLOWEST_BY_DEFAULT}]"),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Tell what happened to a request, and why it was cold or slow."""
+    """Tell what happened to a request, and why it was cold or slow.
+
+    $ testbed explain r12
+    $ testbed explain --run results --slowest 5
+    """
     from testbed.report.stories import show_stories
     from testbed.report.terminal import make_console
 

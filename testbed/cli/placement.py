@@ -8,6 +8,8 @@ import typer
 
 from testbed.cli.common import Json, print_json, say
 from testbed.cli.functions import Data, describe_call, error_of, read_params
+from testbed.limits import MAX_GANG_SIZE
+from testbed.words import plural
 
 if TYPE_CHECKING:
     from testbed.client import Client
@@ -23,7 +25,10 @@ def place(
     ],
     as_json: Json = False,
 ) -> None:
-    """Show where a function would go, and why not elsewhere."""
+    """Show where a function would go, and why not elsewhere.
+
+    $ testbed place workloads/snapshots/zones.yaml
+    """
     from testbed.experiment import what_if
     from testbed.report.placement import show_answer
     from testbed.report.terminal import make_console
@@ -36,9 +41,11 @@ def place(
 
 
 def gang(
-    names: Annotated[list[str], typer.Argument(metavar="NAME", help="A function for each member.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="A function for each member.")
+    ],
     times: Annotated[
-        int, typer.Option(min=1, max=256, metavar="N", help="Members for each name.")
+        int, typer.Option(min=1, max=MAX_GANG_SIZE, metavar="N", help="Members for each name.")
     ] = 1,
     at_least: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="That must start. [default: all]")
@@ -46,11 +53,15 @@ def gang(
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="To start in.")] = "60s",
     data: Data = "{}",
 ) -> None:
-    """Call functions that start together or not at all. Prints each result, or null."""
+    """Call functions that start together or not at all.
+
+    It prints each member's result, or null.
+
+    $ testbed gang trainer --times 4 --at-least 3
+    """
     import secrets
     from multiprocessing.pool import ThreadPool
 
-    from testbed.api import MAX_GANG_SIZE
     from testbed.client import Client
     from testbed.core.specs import GangTerms
     from testbed.errors import BadInputError, unknown
@@ -77,7 +88,10 @@ def rebalance(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would move.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Move the idle containers that have a better place."""
+    """Move the idle containers that have a better place.
+
+    $ testbed rebalance --dry-run
+    """
     from testbed.client import Client
 
     with Client.of_running_testbed() as client:
@@ -94,9 +108,12 @@ def rebalance(
 
 def label(
     invoker: InvokerName,
-    labels: Annotated[list[str], typer.Argument(metavar="KEY=VALUE", help="KEY- removes one.")],
+    labels: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="KEY- removes one.")],
 ) -> None:
-    """Change a running invoker's labels."""
+    """Change a running invoker's labels.
+
+    $ testbed label invoker-0 disk=ssd zone-
+    """
     from testbed.load.flags import pairs_of
 
     _change(invoker, labels=pairs_of(labels, removals=True))
@@ -105,10 +122,13 @@ def label(
 def taint(
     invoker: InvokerName,
     taints: Annotated[
-        list[str], typer.Argument(metavar="KEY=VALUE:EFFECT", help="KEY- removes one.")
+        list[str], typer.Argument(metavar="KEY=VALUE:EFFECT...", help="KEY- removes one.")
     ],
 ) -> None:
-    """Change a running invoker's taints."""
+    """Change a running invoker's taints.
+
+    $ testbed taint invoker-0 gpu=true:NoSchedule
+    """
     import re
 
     from testbed.load.flags import taints_of
@@ -118,12 +138,20 @@ def taint(
 
 
 def cordon(invoker: InvokerName) -> None:
-    """Launch nothing more on an invoker. Its containers go on serving."""
+    """Launch nothing more on an invoker.
+
+    Its containers go on serving.
+
+    $ testbed cordon invoker-0
+    """
     _change(invoker, cordon=True)
 
 
 def uncordon(invoker: InvokerName) -> None:
-    """Launch on a cordoned or drained invoker again."""
+    """Launch on a cordoned or drained invoker again.
+
+    $ testbed uncordon invoker-0
+    """
     _change(invoker, cordon=False)
 
 
@@ -133,14 +161,19 @@ def drain(
         bool, typer.Option("--force", help="Even if a function can run nowhere else.")
     ] = False,
 ) -> None:
-    """Cordon an invoker, and wait while each of its containers finishes its call and goes."""
+    """Empty an invoker, without failing a call.
+
+    It is cordoned, and each of its containers goes once its call has ended.
+
+    $ testbed drain invoker-0
+    """
     from testbed.api import InvokerChange
     from testbed.client import Client
 
     with Client.of_running_testbed() as client:
         client.change_invoker(invoker, InvokerChange(drain=True), force)
         if leaving := _containers_on(client, invoker):
-            say(f"Waiting for {len(leaving)} container{'s' * (len(leaving) > 1)} to go")
+            say(f"Waiting for {plural(len(leaving), 'container')} to go")
         while leaving := leaving & _containers_on(client, invoker):
             time.sleep(DRAIN_POLL_S)
     print(f"{invoker} is drained; `testbed uncordon {invoker}` brings it back.")

@@ -11,6 +11,7 @@ import typer
 
 from testbed.cli.common import Engine, EngineKind, Json, Out, StemCells, prepare_engine, say
 from testbed.errors import BadInputError
+from testbed.limits import MAX_SEED, MAX_WORKERS
 
 if TYPE_CHECKING:
     from testbed.api import EngineInfo
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from testbed.load.workload import Workload
 
 DEFAULT_SEED = 1
+LOAD, SIMULATOR = "The load", "The simulator"
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,38 @@ class RunOptions:
     ]
     locust_args: Annotated[
         list[str] | None,
-        typer.Argument(metavar="-- LOCUST_ARGS", help="As in -- --users 10 --run-time 30s."),
+        typer.Argument(metavar="[-- LOCUST_ARGS]", help="As in -- --users 10 --run-time 30s."),
     ] = None
     locustfile: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Your own, in place of the workload's `load`."),
+        typer.Option(
+            metavar="FILE",
+            help="Your own, in place of the workload's `load`.",
+            rich_help_panel=LOAD,
+        ),
     ] = None
     workers: Annotated[
-        int, typer.Option(min=1, max=256, metavar="N", help="Locust's, to share the `load`.")
+        int,
+        typer.Option(
+            min=1,
+            max=MAX_WORKERS,
+            metavar="N",
+            help="Locust's, to share the `load`.",
+            rich_help_panel=LOAD,
+        ),
     ] = 1
-    sim: Annotated[bool, typer.Option("--sim", help="Simulate it: seconds, and no Docker.")] = False
+    sim: Annotated[
+        bool,
+        typer.Option(
+            "--sim", help="Simulate it: seconds, and no Docker.", rich_help_panel=SIMULATOR
+        ),
+    ] = False
     costs: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE",
             help="For --sim. [default: those of `testbed calibrate`, or else built-in ones]",
+            rich_help_panel=SIMULATOR,
         ),
     ] = None
     engine: Engine = EngineKind.DOCKER
@@ -51,9 +70,10 @@ class RunOptions:
         typer.Option(
             "--seed",
             min=0,
-            max=2**53,
+            max=MAX_SEED,
             metavar="N",
             help=f"Draws the arrivals; each repeat takes the next. [default: {DEFAULT_SEED}]",
+            rich_help_panel=LOAD,
         ),
     ] = None
     settings: Annotated[

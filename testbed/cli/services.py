@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli.common import (
+    PLACEMENT,
     Cpu,
     Engine,
     EngineKind,
@@ -17,6 +18,7 @@ from testbed.cli.common import (
     prepare_engine,
     say,
 )
+from testbed.limits import LOOPBACK, MAX_WORKERS, USUAL_PORT
 
 
 def scheduler(
@@ -26,15 +28,22 @@ def scheduler(
     ] = None,
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Beyond loopback, calls need the token too.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="For callers.")] = 8640,
+    ] = LOOPBACK,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="For callers.")
+    ] = USUAL_PORT,
     link_port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="For invokers. 0 takes a free one.")
     ] = 0,
     policy: Policy = None,
     stem_cells: StemCells = None,
 ) -> None:
-    """Run a scheduler alone, as Compose does. Its token is TESTBED_TOKEN."""
+    """Run a scheduler alone, as Compose and Swarm do.
+
+    Its token is TESTBED_TOKEN.
+
+    $ testbed scheduler --bind 0.0.0.0 --link-port 8641
+    """
     from testbed.experiment.services import run_scheduler
     from testbed.load.schema import WorkloadFile
     from testbed.load.workload import read_workload
@@ -59,13 +68,26 @@ def invoker(
     resources: Resources = None,
     max_containers: MaxContainers = None,
     labels: Labels = None,
-    taints: Annotated[list[str] | None, typer.Option("--taint", metavar="KEY=VALUE:EFFECT")] = None,
+    taints: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--taint",
+            metavar="KEY=VALUE:EFFECT",
+            help="Keeps off what does not tolerate it.",
+            rich_help_panel=PLACEMENT,
+        ),
+    ] = None,
     engine: Engine = EngineKind.DOCKER,
     heartbeat_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Touched while joined, for a health check.")
     ] = None,
 ) -> None:
-    """Run one invoker, for the scheduler that TESTBED_URL and TESTBED_TOKEN name."""
+    """Run one invoker, and join it to a scheduler.
+
+    TESTBED_URL and TESTBED_TOKEN name the scheduler.
+
+    $ testbed invoker --memory 8Gi --label disk=ssd
+    """
     from socket import gethostname
 
     from testbed.client import Client
@@ -96,10 +118,15 @@ def invoker(
 def worker(
     master: Annotated[str, typer.Argument(metavar="ADDRESS", help="That of `run --listen`.")],
     processes: Annotated[
-        int, typer.Option(min=1, max=256, metavar="N", help="Each counts as a worker.")
+        int, typer.Option(min=1, max=MAX_WORKERS, metavar="N", help="Each counts as a worker.")
     ] = 1,
 ) -> None:
-    """Send a share of a run's load, to the testbed that TESTBED_URL and TESTBED_TOKEN name."""
+    """Send a share of a run's load from this machine.
+
+    TESTBED_URL and TESTBED_TOKEN name the testbed.
+
+    $ testbed worker 10.0.0.5 --processes 2
+    """
     import subprocess
 
     from testbed.client import Client

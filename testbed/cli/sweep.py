@@ -7,6 +7,7 @@ import typer
 from testbed.cli.common import present
 from testbed.cli.run_options import RunOptions, with_run_options
 from testbed.errors import BadInputError, UnavailableError, UserFacingError
+from testbed.limits import MAX_REPEATS
 
 
 @with_run_options
@@ -25,10 +26,15 @@ def sweep(
         typer.Option("--policy", metavar="P", help="One or more. [default: the workload's]"),
     ] = None,
     repeats: Annotated[
-        int, typer.Option(min=1, max=1000, metavar="N", help="A value must pass in every one.")
+        int,
+        typer.Option(min=1, max=MAX_REPEATS, metavar="N", help="A value must pass in every one."),
     ] = 1,
 ) -> None:
-    """Run a workload at several values of one key, and find which still meet `expect`."""
+    """Vary one key, and find the values that still meet `expect`.
+
+    $ testbed sweep shop.yaml --vary load.0.rate=20,40,80
+    $ testbed sweep shop.yaml --sim --vary cluster.memory=256Mi,512Mi,1Gi
+    """
     from testbed.experiment.folder import choose_folder
     from testbed.experiment.plan import check_runs
     from testbed.experiment.summary import INTERRUPTED

@@ -17,6 +17,7 @@ from testbed.experiment.processes import find_processes, is_up, stop_processes
 from testbed.home import Home, Running
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
+from testbed.limits import LOOPBACK, MAX_LOCAL_INVOKERS, USUAL_PORT
 from testbed.load.schema import ClusterEntry
 from testbed.package import Package
 from testbed.placement.rules import Rules
@@ -24,9 +25,6 @@ from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.store import FunctionStore
 from testbed.scratch import scratch_folder
 
-LOOPBACK = "127.0.0.1"
-USUAL_PORT = 8640
-MAX_INVOKERS = 256
 START_PATIENCE_S = 60.0
 ENGINE_PATIENCE_S = 60.0
 
@@ -62,8 +60,8 @@ class LocalTestbed:
 
     def start(self, blueprint: Blueprint) -> None:
         """Returns when every invoker can serve. If that fails, nothing is left."""
-        if (invokers := len(blueprint.cluster.each_invoker())) > MAX_INVOKERS:
-            raise BadInputError(f"one machine can run at most {MAX_INVOKERS} invokers")
+        if (invokers := len(blueprint.cluster.each_invoker())) > MAX_LOCAL_INVOKERS:
+            raise BadInputError(f"one machine can run at most {MAX_LOCAL_INVOKERS} invokers")
         with self.locked():
             self.stop()  # whatever a killed one left
             try:

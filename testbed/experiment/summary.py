@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
+from testbed.words import plural
 from testbed.core.adviser import POLICY_FAILED
 from testbed.experiment.figures import Figures, Spread
 from testbed.experiment.plan import Run
@@ -113,7 +114,7 @@ def _notes(run: Run, figures: Figures, tally: Tally, provenance: Provenance) -> 
     if figures.requests.failed:
         yield "Latency and wait leave out failed requests, which flatters a run that has them."
     if failed := tally.warmup_failures:
-        yield f"{failed:,} requests failed in the warm-up, which the figures leave out."
+        yield f"{plural(failed, 'request')} failed in the warm-up, which the figures leave out."
     planned = sum(it.action is not Action.RESTORE for it in run.workload.file.faults or [])
     if (missed := planned - len(tally.faults.outcomes())) > 0:
         yield f"{missed} of {planned} faults never happened: the last reply came before their time."

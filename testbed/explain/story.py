@@ -12,7 +12,7 @@ from testbed.core.lifecycle import AVAILABLE, LIVE, Phase
 from testbed.core.outcomes import ColdReason, Start
 from testbed.core.records import RequestRecord
 from testbed.explain.history import History, Life
-from testbed.explain.words import in_a_list, length_of_time, plural
+from testbed.words import in_a_list, length_of_time, plural
 
 NOTICEABLE_S = 0.0005
 STARTS = {

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from testbed.api import MAX_GANG_SIZE, MAX_GANG_TIMEOUT_S
+from testbed.api import MAX_GANG_TIMEOUT_S
 from testbed.core.specs import GangTerms
+from testbed.limits import MAX_GANG_SIZE
 from testbed.quantities import Duration
 
 Rate = Annotated[float, Meta(ge=0, le=sys.float_info.max)]  # calls a second, and finite

@@ -11,6 +11,7 @@ from testbed.api import InvokerChange
 from testbed.core.pod_spec import Labels, Positive, Scheduling, Taint, Value
 from testbed.core.specs import Amount, LaunchRate, Limits, Needs, Resources, Traits
 from testbed.faults.spec import Fault
+from testbed.limits import MAX_STEM_CELLS
 from testbed.load.patterns import Bursts, Data, Gangs, LoadEntry, Periodic, Poisson, Ramp
 from testbed.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT
 from testbed.placement.rules import Descheduling, Namespace, Pressure, Profile, Rules
@@ -19,7 +20,6 @@ from testbed.quantities import Cores, Duration, Size
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**6)]
 DEFAULT_LIMITS = Limits()
-MAX_STEM_CELLS = 64
 TEXT_KEYS = {
     "labels",
     "nodeSelector",

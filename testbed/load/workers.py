@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from testbed.errors import BadInputError
+from testbed.limits import LOOPBACK
 
 LOCUSTFILE = Path(__file__).with_name("open_loop.py")
-LOOPBACK = "127.0.0.1"
-USUAL_PORT = 5557
+LOCUSTS_PORT = 5557
 JOIN_PATIENCE_S = 300  # as long as a worker of Locust's tries to reach its master
 
 
@@ -27,9 +27,11 @@ class Address(NamedTuple):
             parts = urlsplit(f"//{text}")
             if not parts.hostname or parts.path:
                 raise ValueError
-            return cls(socket.gethostbyname(parts.hostname), parts.port or USUAL_PORT)
+            return cls(socket.gethostbyname(parts.hostname), parts.port or LOCUSTS_PORT)
         except ValueError:
-            raise BadInputError(f"{text!r} is not an address like 10.0.0.5:{USUAL_PORT}") from None
+            raise BadInputError(
+                f"{text!r} is not an address like 10.0.0.5:{LOCUSTS_PORT}"
+            ) from None
         except OSError as error:
             raise BadInputError(f"cannot find the host of {text}: {error.strerror}") from None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
+from testbed.words import plural
 from testbed.api import FaultStatus, Status
 from testbed.core.specs import CORDON, Traits
 from testbed.quantities import Duration, Size
@@ -14,7 +15,7 @@ from testbed.report.terminal import harmless, make_table
 def show_status(console: Console, status: Status) -> None:
     scheduler = status.scheduler
     console.print(f"{status.url}: policy {status.policy}, engine {status.engine}", style="bold")
-    console.print(f"{scheduler.running:,} requests running, {scheduler.queued:,} queued\n")
+    console.print(f"{plural(scheduler.running, 'request')} running, {scheduler.queued:,} queued\n")
     if scheduler.policy_fault:
         refusal = f"Every call is refused until `testbed down`: {scheduler.policy_fault}\n"
         console.print(harmless(refusal), style="bold red", soft_wrap=True)

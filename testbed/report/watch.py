@@ -10,11 +10,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from testbed.words import plural
 from testbed.api import LiveView, Second
-from testbed.explain.words import length_of_time
 from testbed.report.numbers import number
 from testbed.report.status import by_phase
 from testbed.report.terminal import harmless, make_table
+from testbed.words import length_of_time
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 SECONDS_SHOWN = 40
@@ -50,7 +51,7 @@ def _screen(view: LiveView) -> Group:
         cold.add_row(start.request, start.function, start.reason, waited, f"{start.ago_s:,.0f} s")
     longest = sorted(view.functions, key=lambda it: -it.queued)[:ROWS_SHOWN]
     queues = ", ".join(f"{it.name} {it.queued:,}" for it in longest if it.queued)
-    load = f"{view.running:,} requests running, {view.queued:,} queued"
+    load = f"{plural(view.running, 'request')} running, {view.queued:,} queued"
     return Group(
         Text(harmless(f"{view.policy} on {view.engine or 'no engine'}"), "bold"),
         f"{load}: {queues}" if queues else load,

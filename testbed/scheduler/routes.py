@@ -8,7 +8,6 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from testbed.api import (
-    MAX_GANG_SIZE,
     MAX_GANG_TIMEOUT_S,
     MAX_PARAMS_BYTES,
     InvokerChange,
@@ -19,6 +18,7 @@ from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.specs import FunctionSpec, GangTerms, Traits
 from testbed.errors import BadInputError, unknown
 from testbed.faults.spec import Fault
+from testbed.limits import MAX_GANG_SIZE
 from testbed.package import MAX_CODE_SIZE, Package, check_name
 from testbed.quantities import Duration, decode_quantity
 from testbed.scheduler import replies, watching

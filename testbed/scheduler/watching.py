@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from testbed import pages
-from testbed.api import MAX_STORIES, ColdStart, FunctionView, InvokerView, LiveView, Story
+from testbed.api import ColdStart, FunctionView, InvokerView, LiveView, Story
 from testbed.core.model import Invoker
 from testbed.core.records import RequestRecord
 from testbed.errors import BadInputError
 from testbed.explain.history import History
 from testbed.explain.story import Narrator, slowest
 from testbed.faults.injector import Injector
+from testbed.limits import MAX_STORIES
 from testbed.scheduler.service import RECORDS_KEPT, Scheduler
 
 PAGE_HEADERS = {"Referrer-Policy": "no-referrer", "X-Frame-Options": "DENY"}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from testbed.words import plural
 from testbed.children import INVOKER, SCHEDULER
 from testbed.client import Client
 from testbed.errors import UnavailableError
@@ -58,7 +59,7 @@ def run_soak(plan: SoakPlan, setup: EngineSetup, folder: Path, progress: Progres
     if processes := [*find_processes(SCHEDULER, testbed_id), *find_processes(INVOKER, testbed_id)]:
         seen.leftovers.append(f"{len(processes)} processes at the end")
     if containers := engine.containers():
-        seen.leftovers.append(f"{len(containers)} containers at the end")
+        seen.leftovers.append(f"{plural(len(containers), 'container')} at the end")
     seen.executions, seen.succeeded_unrun = len(executions), len(succeeded.difference(executions))
     seen.ran_twice = sum(times > 1 for times in Counter(executions).values())
     soak = judge(seen, plan.seed)
@@ -80,7 +81,7 @@ def _examine_at_rest(client: Client, engine: DockerEngine, seen: Evidence) -> No
     if reserved := sum(it.reserved for it in status.invokers):
         seen.leftovers.append(f"{reserved >> 20} MiB reserved {when}")
     if containers := engine.containers():
-        seen.leftovers.append(f"{len(containers)} containers {when}")
+        seen.leftovers.append(f"{plural(len(containers), 'container')} {when}")
     seen.records.append(status.scheduler.next_record)
     pids = {it.name: it.pid for it in status.ready_invokers.values() if it.name in NEVER_KILLED}
     for name, pid in {"scheduler": status.scheduler.pid, **pids}.items():

@@ -6,10 +6,10 @@ import numpy as np
 
 from testbed.core.outcomes import ColdReason
 from testbed.experiment.compare import Comparison
-from testbed.explain.words import length_of_time
 from testbed.pages.palette import DISTINCT, WAITS, colours_for
 from testbed.report.figures.model import Axis, Chart, Series
 from testbed.report.saved.run import SavedRun
+from testbed.words import length_of_time
 
 POINTS = 150  # evenly along a curve, and as many again along its tail
 COMPARED = {

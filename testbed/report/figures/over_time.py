@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from testbed.explain.words import length_of_time
 from testbed.pages.palette import colours_for
 from testbed.report.figures.model import Axis, Chart, Series
 from testbed.report.figures.timeline import bands_of
 from testbed.report.saved.calls import Floats
 from testbed.report.saved.run import Replay
+from testbed.words import length_of_time
 
 MOST_BINS = 400
 BIN_WIDTHS_S = [step * 10.0**power for power in range(-1, 8) for step in (1, 2, 5)]

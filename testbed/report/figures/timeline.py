@@ -14,10 +14,10 @@ from testbed.errors import BadInputError
 from testbed.experiment.summary import Summary
 from testbed.explain.history import Life
 from testbed.explain.story import ending_of
-from testbed.explain.words import length_of_time, plural
 from testbed.report.figures.model import Band, Lane, Panel, Timeline
 from testbed.report.saved.calls import Calls, Mask, Rows
 from testbed.report.saved.run import Replay
+from testbed.words import length_of_time, plural
 
 # Of all its panels together. More would be a blur, and make the page slow.
 MAX_CALLS = 12_000

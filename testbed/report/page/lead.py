@@ -6,11 +6,11 @@ from testbed.check.findings import FAILED, Verdict
 from testbed.check.verdict import Check
 from testbed.experiment.compare import Comparison, PolicyResult
 from testbed.experiment.summary import Summary
-from testbed.explain.words import in_a_list, length_of_time, plural
 from testbed.report import check_text, run_text
 from testbed.report.numbers import TextTable, number, percent_change
 from testbed.report.run_text import Remark, Tone
 from testbed.report.saved.result import Result
+from testbed.words import in_a_list, length_of_time, plural
 
 # Each figure's name in a sentence, and the words for less and more of it.
 SPOKEN = {

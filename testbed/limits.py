@@ -1,0 +1,12 @@
+"""The limits and addresses that the command line shares with the rest. It imports nothing."""
+
+MAX_LOCAL_INVOKERS = 256
+MAX_WORKERS = 256
+MAX_STEM_CELLS = 64
+MAX_GANG_SIZE = 256
+MAX_STORIES = 100
+MAX_REPEATS = 1000
+MAX_SEED = 2**53  # JavaScript, and so a report, could not tell larger ones apart
+
+LOOPBACK = "127.0.0.1"
+USUAL_PORT = 8640
