@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -24,31 +24,6 @@ from testbed.cli.common import say
 from testbed.cli.help import Command, Program
 from testbed.errors import UnavailableError, UserFacingError
 
-COMMANDS: dict[str, Sequence[Callable[..., None]]] = {
-    "Run a testbed": [lifecycle.up, lifecycle.status, lifecycle.down, lifecycle.doctor],
-    "Functions": [functions.deploy, functions.invoke, functions.logs, functions.delete],
-    "Measure": [
-        experiments.run,
-        experiments.compare,
-        check.check,
-        sweep.sweep,
-        calibrate.calibrate,
-    ],
-    "Look": [looking.report, looking.explain, catalogs.policies, catalogs.workloads],
-    "Placement": [
-        placement.place,
-        placement.gang,
-        placement.label,
-        placement.taint,
-        placement.cordon,
-        placement.uncordon,
-        placement.drain,
-        placement.rebalance,
-    ],
-    "Break things": [faults.fault, faults.soak],
-    "Several machines": [services.scheduler, services.invoker, services.worker],
-}
-
 app = typer.Typer(
     cls=Program,
     no_args_is_help=True,
@@ -57,9 +32,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group, commands in COMMANDS.items():
+
+
+def _add(group: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         app.command(cls=Command, rich_help_panel=group)(command)
+
+
+_add("Run a testbed", lifecycle.up, lifecycle.status, lifecycle.down, lifecycle.doctor)
+_add("Functions", functions.deploy, functions.invoke, functions.logs, functions.delete)
+_add("Measure", experiments.run, experiments.compare, check.check, sweep.sweep, calibrate.calibrate)
+_add("Look", looking.report, looking.explain, catalogs.policies, catalogs.workloads)
+_add("Placement", placement.place, placement.gang, placement.label, placement.taint)
+_add("Placement", placement.cordon, placement.uncordon, placement.drain, placement.rebalance)
+_add("Break things", faults.fault, faults.soak)
+_add("Several machines", services.scheduler, services.invoker, services.worker)
 
 
 def _print_version(wanted: bool) -> None:

@@ -27,7 +27,7 @@ class EngineKind(StrEnum):
 Engine = Annotated[
     EngineKind,
     typer.Option(
-        metavar="docker|process",
+        metavar="|".join(EngineKind),
         help="`process` runs functions as plain processes, with no isolation.",
     ),
 ]
