@@ -1,6 +1,7 @@
 """A process of the testbed's own, and its log."""
 
 import os
+import resource
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 SCHEDULER, INVOKER = "testbed.scheduler", "testbed.invoker"
+OPEN_FILES = 65_536
 MAX_LOG_BYTES = 8 * 2**20
 CUT_NOTICE = b"[testbed] Earlier lines were dropped: the limit is 8 MiB.\n"
 
@@ -55,6 +57,12 @@ class Child:
             last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
             return f"{self.log.stem} exited: {last_line}"
         return f"{self.log.stem} exited with status {code}"
+
+
+def allow_many_sockets() -> None:
+    """Every queued request holds one at each end."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
 
 
 def trim(folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -12,13 +11,12 @@ from typing import Any, TypeVar
 import msgspec
 import uvloop
 
+from testbed.children import allow_many_sockets
 from testbed.errors import UserFacingError
 from testbed.quantities import decode_quantity
 
 Settings = TypeVar("Settings")
 Serve = Callable[[Settings, asyncio.Event], Coroutine[Any, Any, None]]
-
-OPEN_FILES = 65_536  # every queued request holds a socket
 
 
 def run_as_child(kind: type[Settings], serve: Serve[Settings]) -> None:
@@ -60,6 +58,5 @@ def run_daemon(settings: Settings, serve: Serve[Settings]) -> None:
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("httpx").setLevel(logging.WARNING)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+    allow_many_sockets()
     uvloop.run(main())

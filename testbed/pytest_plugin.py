@@ -1,9 +1,11 @@
-"""The `testbed` fixture. pytest loads this in every project, so it imports nothing until used."""
+"""The `testbed` fixture. pytest loads this in every project, so it imports little until used."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pytest
+
+from testbed.limits import EngineKind
 
 if TYPE_CHECKING:
     from testbed.sdk import Testbed
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--testbed-engine",
-        choices=["docker", "process"],
+        choices=list(map(str, EngineKind)),
         default="docker",
         help="Where the `testbed` fixture runs functions. `process` needs no Docker.",
     )

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 
 from testbed.client import Client
-from testbed.core.outcomes import Start
+from testbed.core.outcomes import COLD_STARTS
 from testbed.core.specs import DEFAULT_NETWORK
 from testbed.errors import BadInputError, UnavailableError, UserFacingError, unknown
 from testbed.experiment.local import Blueprint, private_testbed
@@ -17,7 +17,7 @@ from testbed.invoker.engines import ENGINES, engine_class
 from testbed.load.schema import ClusterEntry
 from testbed.load.workload import check_cluster
 from testbed.package import Package, read_code
-from testbed.policies.catalog import DEFAULT_POLICY, anchored, make_policy
+from testbed.policies.catalog import DEFAULT_POLICY, anchored, is_users, make_policy
 from testbed.quantities import Duration, Size, decode_quantity
 from testbed.variables import gather_variables
 
@@ -38,7 +38,7 @@ class Call:
 
     @property
     def is_cold(self) -> bool:
-        return self.start in (Start.COLD, Start.PREWARMED)
+        return self.start in COLD_STARTS
 
 
 class CallError(UserFacingError):
@@ -66,7 +66,7 @@ class Testbed:
         invoker_memory: str = "2Gi",
         policy: str = DEFAULT_POLICY,
         stem_cells: int = 0,
-        engine: Literal["docker", "process"] = "docker",
+        engine: str = "docker",
     ) -> Self:
         """A private, empty testbed. It is removed on `close`, or when this process ends."""
         keys = {"invokers": invokers, "memory": invoker_memory, "stem_cells": stem_cells}
@@ -77,7 +77,8 @@ class Testbed:
         check_cluster(cluster)
         if engine not in ENGINES:
             raise BadInputError(unknown("engine", engine, ENGINES))
-        make_policy(policy := anchored(policy, Path.cwd()))
+        if not is_users(policy := anchored(policy, Path.cwd())):  # whose watchdog takes signals
+            make_policy(policy)
         blueprint = Blueprint(cluster, policy, engine_class(engine).prepare(lambda _: None))
         cleanup = ExitStack()
         return cls(cleanup.enter_context(private_testbed(blueprint)).client(), cleanup)

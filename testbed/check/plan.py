@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from testbed.words import plural
 from testbed.check.saved import SavedBaseline, read_baseline
 from testbed.check.tolerances import Tolerance, read_tolerances
 from testbed.errors import BadInputError
 from testbed.experiment.compare import Trial
 from testbed.experiment.plan import check_runs
 from testbed.experiment.provenance import testbed_digest
+from testbed.limits import DEFAULT_SEED
 from testbed.load.workload import Workload
 from testbed.policies.catalog import choose_policy, split_label
 from testbed.policies.sources import is_file, policy_names
+from testbed.words import plural
 
 DEFAULT_REPEATS = 5
 
@@ -53,7 +54,7 @@ def plan_check(
         side = read_baseline(Path(baseline), candidate)
         seeds = _seeds_of(side, repeats, seed)
     else:
-        first = 1 if seed is None else seed
+        first = DEFAULT_SEED if seed is None else seed
         seeds = list(range(first, first + (repeats or DEFAULT_REPEATS)))
     judged = read_tolerances(tolerances) if side else {}
     plan = CheckPlan(workload, candidate, side, seeds, judged)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, present, say
+from testbed.cli.common import Engine, Json, present, say
+from testbed.limits import EngineKind
 
 
 def calibrate(

@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from testbed.limits import MAX_STEM_CELLS
+from testbed.limits import MAX_STEM_CELLS, EngineKind
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,11 +16,6 @@ if TYPE_CHECKING:
     from testbed.load.schema import ClusterEntry
 
 T = TypeVar("T")
-
-
-class EngineKind(StrEnum):
-    DOCKER = "docker"
-    PROCESS = "process"
 
 
 Engine = Annotated[
@@ -68,7 +62,7 @@ MaxContainers = Annotated[
 ]
 Out = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="An empty folder for the results. [default: a new one in ./testbed-runs]"),
+    typer.Option(metavar="DIR", help="An empty folder for the results. [default: in testbed-runs]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 

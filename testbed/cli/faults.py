@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.common import EngineKind, Json, Out, prepare_engine, present, say
+from testbed.cli.common import Json, Out, prepare_engine, present, say
 from testbed.errors import BadInputError, UserFacingError, unknown
-from testbed.limits import MAX_SEED
+from testbed.limits import MAX_SEED, EngineKind
 
 
 def fault(

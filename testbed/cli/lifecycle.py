@@ -2,14 +2,12 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from testbed.cli.common import (
     Engine,
-    EngineKind,
     Json,
     Policy,
     StemCells,
@@ -18,7 +16,7 @@ from testbed.cli.common import (
     say,
 )
 from testbed.errors import BadInputError, UnavailableError
-from testbed.limits import MAX_LOCAL_INVOKERS, USUAL_PORT
+from testbed.limits import MAX_LOCAL_INVOKERS, USUAL_PORT, EngineKind
 
 if TYPE_CHECKING:
     from testbed.api import Status
@@ -61,21 +59,13 @@ def up(
     $ testbed up --invokers 2 --invoker-memory 2Gi --policy cas
     $ testbed up examples
     """
+    from testbed.cli.setting import Setting
     from testbed.experiment.local import Blueprint, LocalTestbed
     from testbed.home import Home
-    from testbed.load.schema import WorkloadFile
-    from testbed.load.workload import read_workload
-    from testbed.policies.catalog import anchored, make_policy
 
-    workload = read_workload(file) if file else None
-    defaults = workload.file if workload else WorkloadFile()
-    cluster = _resized(defaults.cluster, invokers, invoker_memory)
-    if stem_cells is not None:
-        cluster.stem_cells = stem_cells
-    policy = anchored(policy or defaults.policy, Path.cwd())
-    make_policy(policy)
-    setup = prepare_engine(engine, cluster)
-    rules = workload.rules if workload else defaults.rules()
+    setting = Setting(file, policy, stem_cells)
+    cluster = _resized(setting.cluster, invokers, invoker_memory)
+    setup, policy, rules = prepare_engine(engine, cluster), setting.policy, setting.rules
     blueprint = Blueprint(cluster, policy, setup, port=port, dies_with_us=foreground, rules=rules)
 
     testbed = LocalTestbed(Home.default())
@@ -89,7 +79,7 @@ def up(
                     f"a testbed is up at {client.url} already, with other settings; "
                     "`testbed down` stops it, and another TESTBED_HOME runs a second one"
                 )
-            client.deploy_changed(workload.packages.values() if workload else [])
+            client.deploy_changed(setting.packages)
             if cluster.stem_cells:
                 client.wait_for_launches()
     print(f"The testbed is {'already ' if was_up else ''}up at {client.url}")

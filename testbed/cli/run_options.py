@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from testbed.cli.common import Engine, EngineKind, Json, Out, StemCells, prepare_engine, say
+from testbed.cli.common import Engine, Json, Out, StemCells, prepare_engine, say
 from testbed.errors import BadInputError
-from testbed.limits import MAX_SEED, MAX_WORKERS
+from testbed.limits import DEFAULT_SEED, MAX_SEED, MAX_WORKERS, EngineKind
 
 if TYPE_CHECKING:
     from testbed.api import EngineInfo
     from testbed.experiment.runner import Runner
     from testbed.load.workload import Workload
 
-DEFAULT_SEED = 1
 LOAD, SIMULATOR = "The load", "The simulator"
 
 

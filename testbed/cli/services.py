@@ -9,7 +9,6 @@ from testbed.cli.common import (
     PLACEMENT,
     Cpu,
     Engine,
-    EngineKind,
     Labels,
     MaxContainers,
     Policy,
@@ -18,7 +17,7 @@ from testbed.cli.common import (
     prepare_engine,
     say,
 )
-from testbed.limits import LOOPBACK, MAX_WORKERS, USUAL_PORT
+from testbed.limits import LOOPBACK, MAX_WORKERS, USUAL_PORT, EngineKind
 
 
 def scheduler(
@@ -44,19 +43,11 @@ def scheduler(
 
     $ testbed scheduler --bind 0.0.0.0 --link-port 8641
     """
+    from testbed.cli.setting import Setting
     from testbed.experiment.services import run_scheduler
-    from testbed.load.schema import WorkloadFile
-    from testbed.load.workload import read_workload
-    from testbed.policies.catalog import anchored, make_policy
 
-    workload = read_workload(file) if file else None
-    defaults = workload.file if workload else WorkloadFile()
-    if stem_cells is not None:
-        defaults.cluster.stem_cells = stem_cells
-    policy = anchored(policy or defaults.policy, Path.cwd())
-    make_policy(policy)
-    rules = workload.rules if workload else defaults.rules()
-    run_scheduler(bind, port, link_port, policy, defaults.cluster, rules)
+    setting = Setting(file, policy, stem_cells)
+    run_scheduler(bind, port, link_port, setting.policy, setting.cluster, setting.rules)
 
 
 def invoker(

@@ -31,7 +31,12 @@ class Adviser:
     def __init__(self, policy: Policy, cluster: Cluster) -> None:
         self.policy = policy
         self.fault: PolicyFault | None = None
+        self.routes = policy.route is not None
         self._cluster = cluster
+
+    def queue_for(self, function: Function, invoker: Invoker) -> Queue:
+        """The one that the function's containers on that invoker serve."""
+        return function.queue_at(invoker if self.routes else None)
 
     def route(self, function: Function) -> Route | None:
         if self.fault is None and (route := self.policy.route) is not None:

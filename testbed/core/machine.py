@@ -203,7 +203,7 @@ class Core:
     def _container_found(self, event: events.ContainerFound) -> None:
         invoker = self.cluster.invokers[event.invoker]
         function = self.cluster.functions[event.function]
-        queue = function.queue_at(invoker if self._adviser.policy.route else None)
+        queue = self._adviser.queue_for(function, invoker)
         container = self._containers.adopt(queue, invoker, event.started_at)
         if event.request is not None:
             request = self._requests.arrive(event.request, event.function)

@@ -174,7 +174,7 @@ class StemCell:
     engine_id: str | None = None
 
     @property
-    def network(self) -> str:
+    def network(self) -> str:  # users' policies may read it
         return self.mould.network
 
 
@@ -215,6 +215,10 @@ class Cluster:
         self.placement: Placement | None = None
         self.has_priorities = False
         self._large_enough: dict[int, OrderedSet[Invoker]] = {}
+
+    @property
+    def running(self) -> int:
+        return len(self.requests) - self.queued
 
     def eligible(self, function: Function) -> OrderedSet[Invoker]:
         """The invokers that pass the function's hard constraints now. No policy may use another.

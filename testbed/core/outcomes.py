@@ -12,6 +12,9 @@ class Start(StrEnum):
     WARM = "warm"
 
 
+COLD_STARTS = (Start.COLD, Start.PREWARMED)
+
+
 class ColdReason(StrEnum):
     WARM_ELSEWHERE = "warm_elsewhere"
     ALL_BUSY = "all_busy"

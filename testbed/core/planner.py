@@ -170,7 +170,7 @@ class Planner:
         # A queue outlives its function's redeploy, or its invoker, while its last call ends.
         in_use = queue.function.queues.get(queue.invoker) is queue
         # A policy that routes has no cluster-wide queue, so it is not asked about one.
-        is_policys = in_use and (queue.invoker is not None or self._policy.route is None)
+        is_policys = in_use and (queue.invoker is not None or not self._adviser.routes)
         queue.wanted = self._adviser.scale(queue) if is_policys else len(queue.waiting)
         if queue.coming and len(queue.containers) > queue.wanted:
             self._cancel_surplus(queue)

@@ -86,6 +86,10 @@ class PodAffinity(Part, frozen=True):
     required: list[PodTerm] = field(default_factory=list, name=REQUIRED)
     preferred: list[PodPreference] = field(default_factory=list, name=PREFERRED)
 
+    @property
+    def terms(self) -> list[PodTerm]:
+        return [*self.required, *(it.pod_affinity_term for it in self.preferred)]
+
 
 class Affinity(Part, frozen=True):
     node_affinity: NodeAffinity = field(default_factory=NodeAffinity)

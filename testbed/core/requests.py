@@ -10,12 +10,12 @@ from testbed.core.containers import Containers
 from testbed.core.effects import Effects
 from testbed.core.lifecycle import PAUSED
 from testbed.core.model import Cluster, Container, Function, Queue, Request
-from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
+from testbed.core.outcomes import COLD_STARTS, ColdReason, ErrorKind, Failure, Start
 from testbed.core.policy import Binding, Launch, Route
 from testbed.core.records import RequestRecord
 from testbed.core.specs import Limits
 
-WAITED_FOR_LAUNCH = {Start.COLD, Start.PREWARMED, None}  # None if it failed meanwhile
+WAITED_FOR_LAUNCH = {*COLD_STARTS, None}  # None if it failed meanwhile
 # After an invoker is lost, a call that no other can take waits this long for one to join.
 REJOIN_GRACE_S = 10.0
 
@@ -36,7 +36,6 @@ class Requests:
         self._containers = containers
         self._adviser = adviser
         self._limits = limits
-        self._routes = adviser.policy.route is not None
         self._parks_until = -inf
 
     def arrive(self, request_id: str, function: str) -> Request:
@@ -194,7 +193,7 @@ class Requests:
         cluster, invoker = self._cluster, None
         is_plain = cluster.placement is None
         may_route = is_plain or (
-            self._routes and (function.available or cluster.eligible(function))
+            self._adviser.routes and (function.available or cluster.eligible(function))
         )
         if may_route and (route := self._adviser.route(function)) is not None:
             route = route if is_plain else _within_constraints(route, function, cluster)

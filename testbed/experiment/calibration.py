@@ -8,13 +8,11 @@ from datetime import date
 from statistics import fmean, median
 from time import perf_counter
 
-import msgspec
-
 from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import Start
 from testbed.core.records import ContainerRecord, Record, RequestRecord
 from testbed.errors import UnavailableError
-from testbed.experiment.folder import RECORDS_FILE, ROWS_FILE
+from testbed.experiment.folder import RECORDS_FILE, ROWS_FILE, read_records
 from testbed.experiment.plan import plan_run
 from testbed.experiment.progress import Progress
 from testbed.experiment.run import LiveRunner
@@ -53,7 +51,7 @@ def measure_costs(setup: EngineSetup, progress: Progress) -> Costs:
         [summary] = LiveRunner(setup).run_each([(run, folder)], progress)
         if trouble := [*summary.problems, *summary.failure_examples.values()]:
             raise UnavailableError(f"the calibrating run went wrong: {trouble[0]}")
-        records = msgspec.json.Decoder(Record).decode_lines((folder / RECORDS_FILE).read_bytes())
+        records = list(read_records(folder / RECORDS_FILE))
         with (folder / ROWS_FILE).open() as rows:
             latencies_ms = {row["id"]: float(row["latency_ms"]) for row in csv.DictReader(rows)}
 

@@ -1,7 +1,6 @@
 """Several policies on the same arrivals, in paired repeats."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -13,7 +12,7 @@ from testbed.experiment.figures import FIGURE_NAMES
 from testbed.experiment.folder import COMPARISON_FILE, as_json, file_name, save_files
 from testbed.experiment.plan import run_of
 from testbed.experiment.progress import Progress
-from testbed.experiment.runner import Runner
+from testbed.experiment.runner import Runner, run_while_it_helps
 from testbed.experiment.statistics import CONFIDENCE, Ratio, paired_ratio
 from testbed.experiment.summary import Summary
 from testbed.load.workload import Workload
@@ -53,18 +52,7 @@ class Trial:
              folder / self._folder_name(repeat, position))
             for repeat, position in order
         ]  # fmt: skip
-        runs: Runs = {}
-        with suppress(KeyboardInterrupt):
-            for key, summary in zip(order, runner.run_each(jobs, progress), strict=True):
-                runs[key] = summary
-                first = runs.get((0, key[1]), summary)
-                if summary.provenance.policy_digest != first.provenance.policy_digest:
-                    summary.valid = False
-                    summary.problems.append(f"{summary.policy} was edited between the repeats")
-                    break
-                if summary.rules_out_more_runs:
-                    break
-        return runs
+        return dict(zip(order, run_while_it_helps(runner, jobs, progress), strict=False))
 
     def _folder_name(self, repeat: int, position: int) -> str:
         seed = self.seeds[repeat]

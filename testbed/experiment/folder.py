@@ -12,7 +12,6 @@ import msgspec
 
 from testbed.core.records import Record
 from testbed.errors import BadInputError, UnavailableError
-from testbed.experiment.rows import Row
 from testbed.files import read_text, write_atomically
 from testbed.quantities import Size
 
@@ -21,9 +20,6 @@ RUN_FILE, COMPARISON_FILE, CHECK_FILE = "run.json", "compare.json", "check.json"
 ROWS_FILE, RECORDS_FILE = "requests.csv", "records.jsonl"
 LOG_FILE, COSTS_FILE = "functions.log", "costs.json"
 MAX_DOCUMENT_SIZE = Size.parse("256Mi")
-FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9.]+$)")
-CSV_HEADER = f"{','.join(Row.__struct_fields__)}\n".encode()
-SPELLINGS = [(b"[null", b"["), (b",null", b","), (b"false]", b"False"), (b"true]", b"True")]
 
 T = TypeVar("T")
 
@@ -68,23 +64,6 @@ def as_json(document: object) -> bytes:
 
 def as_json_lines(records: list[Record]) -> bytes:
     return msgspec.json.Encoder().encode_lines(records)
-
-
-def as_csv(rows: list[Row]) -> bytes:
-    """The lines of requests.csv that follow `CSV_HEADER`.
-
-    The csv module would take a tenth of a simulation's time. No field can need quoting, since all
-    are numbers and checked names, so a row is its JSON array without the punctuation.
-    """
-    lines = msgspec.json.Encoder().encode_lines(rows)
-    for json, csv in SPELLINGS:
-        lines = lines.replace(json, csv)
-    return lines.translate(None, b'[]"')
-
-
-def as_cell(text: str) -> str:
-    """For CSV, where a spreadsheet would run what looks like a formula."""
-    return f"'{text}" if FORMULA.match(text) else text
 
 
 def read_document(path: Path, kind: type[T]) -> T:

@@ -18,6 +18,7 @@ from testbed.experiment.plan import Run
 from testbed.experiment.progress import Progress
 from testbed.experiment.provenance import provenance_of
 from testbed.experiment.rows import answers_to, join_rows
+from testbed.experiment.rows_csv import CSV_HEADER, csv_lines
 from testbed.experiment.summary import Summary, summarise
 from testbed.experiment.tally import Tally
 from testbed.faults.spec import Action, Fault
@@ -118,7 +119,7 @@ def run_on(
         files.LOG_FILE: "".join(f"{line}\n" for line in seen.logs).encode(),
         "logs/locust.log": workload.masked(locust_log).encode(),
         files.RECORDS_FILE: files.as_json_lines(seen.records),
-        files.ROWS_FILE: files.CSV_HEADER + files.as_csv(rows),
+        files.ROWS_FILE: CSV_HEADER + csv_lines(rows),
         files.RUN_FILE: files.as_json(summary),  # last: a folder that has it is whole
     }
     files.save_files(folder, contents)

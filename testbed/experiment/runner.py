@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -6,6 +7,7 @@ from testbed.api import EngineInfo
 from testbed.experiment.plan import Run
 from testbed.experiment.progress import Progress
 from testbed.experiment.summary import Summary
+from testbed.policies.catalog import split_label
 from testbed.sim.costs import Costs
 
 
@@ -20,3 +22,22 @@ class Runner(Protocol):
 
     def run_each(self, jobs: Sequence[tuple[Run, Path]], progress: Progress) -> Iterator[Summary]:
         """Saves each run in its folder, and yields the summaries in the order of the jobs."""
+
+
+def run_while_it_helps(
+    runner: Runner, jobs: Sequence[tuple[Run, Path]], progress: Progress
+) -> list[Summary]:
+    """Those of the first jobs, if an interruption or a policy has made the rest pointless."""
+    summaries: list[Summary] = []
+    digests: dict[str, str] = {}
+    with suppress(KeyboardInterrupt):
+        for summary in runner.run_each(jobs, progress):
+            summaries.append(summary)
+            digest = summary.provenance.policy_digest
+            if digests.setdefault(split_label(summary.policy)[0], digest) != digest:
+                summary.valid = False
+                summary.problems.append(f"{summary.policy} was edited between the runs")
+                break
+            if summary.rules_out_more_runs:
+                break
+    return summaries

@@ -20,6 +20,7 @@ from testbed.experiment.processes import exit_with_parent
 from testbed.experiment.progress import Progress, Unwatched
 from testbed.experiment.provenance import provenance_of
 from testbed.experiment.rows import answered_row, row_for
+from testbed.experiment.rows_csv import CSV_HEADER, csv_lines
 from testbed.experiment.summary import Summary, summarise
 from testbed.experiment.tally import Tally
 from testbed.load.exchange import Arrival
@@ -116,7 +117,7 @@ class _Output:
         self._rows, self._records = rows, records
         self._warmup_s, self._client_s = warmup_s, client_s
         self._early: dict[int, bytes] = {}  # lines that wait for those of earlier requests
-        rows.write(files.CSV_HEADER)
+        rows.write(CSV_HEADER)
 
     def write(self, records: list[Record], replies: list[Reply]) -> None:
         warmup_s, client_s, early = self._warmup_s, self._client_s, self._early
@@ -128,7 +129,7 @@ class _Output:
         self.tally.add_records(records)
         self._records.write(files.as_json_lines(records))
         positions = [position for position, _, _ in replies]
-        early.update(zip(positions, files.as_csv(rows).splitlines(keepends=True), strict=True))
+        early.update(zip(positions, csv_lines(rows).splitlines(keepends=True), strict=True))
         in_turn = list(takewhile(early.__contains__, count(self.rows_written)))
         self._rows.writelines(map(early.pop, in_turn))
         self.rows_written += len(in_turn)
@@ -136,7 +137,7 @@ class _Output:
     def write_unsent(self, arrivals: list[Arrival]) -> None:
         rows = [row_for(arrival, self._warmup_s) for arrival in arrivals]
         self.tally.add_rows(rows, [])
-        self._rows.write(files.as_csv(rows))
+        self._rows.write(csv_lines(rows))
 
 
 def _engine_of(costs: Costs) -> EngineInfo:

@@ -6,9 +6,10 @@ from statistics import NormalDist, fmean, stdev
 
 from msgspec import Struct
 
+from testbed.limits import MAX_REPEATS
+
 CONFIDENCE = 0.95
 POWER = 0.8  # the chance that the number of repeats which we advise is enough
-MAX_REPEATS = 1000
 
 
 class Ratio(Struct):

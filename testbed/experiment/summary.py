@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from testbed.words import plural
 from testbed.core.adviser import POLICY_FAILED
 from testbed.experiment.figures import Figures, Spread
 from testbed.experiment.plan import Run
@@ -15,8 +14,11 @@ from testbed.experiment.recovery import FaultOutcome
 from testbed.experiment.tally import Tally
 from testbed.faults.spec import Action
 from testbed.load.schedule import end_of_load
+from testbed.words import plural
 
 INTERRUPTED = "it was interrupted"
+FELL_BEHIND = "Locust fell behind"
+# Saved runs are told by this note, so it must not be reworded.
 WAS_ALREADY_UP = "The testbed was already up, so its own cluster applied and it may have been warm."
 # Latency counts from the intended time, so lag is never hidden. Past these bounds, though, the
 # scheduler saw other bursts than the workload's.
@@ -103,7 +105,7 @@ def lag_problems(lag_ms: Spread, workers: int = 1) -> list[str]:
     if (lag_ms.p99 or 0) <= MAX_P99_LAG_MS and (lag_ms.max or 0) <= MAX_LAG_MS:
         return []
     return [
-        f"Locust fell behind: it sent requests late by {lag_ms.p99:,.0f} ms at p99 and "
+        f"{FELL_BEHIND}: it sent requests late by {lag_ms.p99:,.0f} ms at p99 and "
         f"{lag_ms.max:,.0f} ms at most (the bounds are {MAX_P99_LAG_MS} and {MAX_LAG_MS:,}); "
         f"try --workers {2 * workers} if there are cores to spare, or workers on other machines; "
         "or else lower the rate, give large bursts a `spread`, or close other programs"

@@ -1,9 +1,6 @@
 """One workload, run at several values of one key, to find where it stops meeting `expect`."""
 
-import csv
-import io
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import product
@@ -14,12 +11,13 @@ from msgspec import Struct
 
 from testbed.experiment.compare import median_of
 from testbed.experiment.figures import FIGURE_NAMES
-from testbed.experiment.folder import as_cell, as_json, file_name, save_files
+from testbed.experiment.folder import as_json, file_name, save_files
 from testbed.experiment.plan import run_of
 from testbed.experiment.progress import Progress
-from testbed.experiment.runner import Runner
+from testbed.experiment.runner import Runner, run_while_it_helps
 from testbed.experiment.summary import Summary
 from testbed.experiment.variation import Case, Variation
+from testbed.tables import as_spreadsheet
 
 SWEEP_FILE, TABLE_FILE = "sweep.json", "sweep.csv"
 
@@ -73,13 +71,8 @@ def sweep(plan: SweepPlan, runner: Runner, folder: Path, progress: Progress) -> 
         case = plan.cases[position]
         name = file_name(f"{position + 1}-{case.policy}-{case.value}")
         jobs.append((run_of(case.workload, case.label, seed), folder / f"{name}-seed{seed}"))
-    runs: list[tuple[int, Summary]] = []
-    with suppress(KeyboardInterrupt):
-        for (_, position), summary in zip(order, runner.run_each(jobs, progress), strict=True):
-            runs.append((position, summary))
-            if summary.rules_out_more_runs:
-                break
-
+    summaries = run_while_it_helps(runner, jobs, progress)
+    runs = [(position, run) for (_, position), run in zip(order, summaries, strict=False)]
     points = [
         _point(case, [run for at, run in runs if at == position], len(plan.seeds))
         for position, case in enumerate(plan.cases)
@@ -93,7 +86,7 @@ def sweep(plan: SweepPlan, runner: Runner, folder: Path, progress: Progress) -> 
         valid=all(point.outcome is not Outcome.UNKNOWN for point in points),
         ranges=[_range(policy, points, plan.variation.is_ordered) for policy in policies],
         points=points,
-        runs=[run for _, run in runs],
+        runs=summaries,
     )
     save_files(folder, {TABLE_FILE: _as_csv(result), SWEEP_FILE: as_json(result)})
     return result
@@ -119,9 +112,8 @@ def _range(policy: str, points: list[Point], is_ordered: bool) -> Range:
 
 
 def _as_csv(result: Sweep) -> bytes:
-    writer = csv.writer(table := io.StringIO())
-    writer.writerow(["value", "policy", "outcome", "unmet", *FIGURE_NAMES])
-    for point in result.points:
-        labels = [as_cell(point.value), as_cell(point.policy), point.outcome, " ".join(point.unmet)]
-        writer.writerow([*labels, *point.medians.values()])
-    return table.getvalue().encode()
+    rows = (
+        [it.value, it.policy, it.outcome, " ".join(it.unmet), *it.medians.values()]
+        for it in result.points
+    )
+    return as_spreadsheet(["value", "policy", "outcome", "unmet", *FIGURE_NAMES], rows)

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from testbed.api import Story
 from testbed.core.lifecycle import AVAILABLE, LIVE, Phase
-from testbed.core.outcomes import ColdReason, Start
+from testbed.core.outcomes import COLD_STARTS, ColdReason, Start
 from testbed.core.records import RequestRecord
 from testbed.explain.history import History, Life
 from testbed.words import in_a_list, length_of_time, plural
@@ -57,7 +57,7 @@ class _Telling:
         self._function, self._arrived = request.function, request.arrived_at
         self._waited_until = request.arrived_at + request.waited_s
         self._own = self._history.lives.get(request.container or "")
-        self._is_cold = request.start in (Start.COLD, Start.PREWARMED)
+        self._is_cold = request.start in COLD_STARTS
         lives = self._history.lives_of[request.function]
         self._kin = list(takewhile(lambda it: it.times[0] <= request.at, lives))
         position = self._position_of_arrival()

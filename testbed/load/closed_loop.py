@@ -26,6 +26,7 @@ from locust.contrib.fasthttp import FastHttpSession
 from locust.env import Environment
 from locust.user.task import DefaultTaskSet, TaskSet
 
+from testbed.children import allow_many_sockets
 from testbed.load import exchange
 from testbed.load.exchange import LOCUST_FAILURE, NO_REPLY, Began, Ended, Rejected, Sample
 from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of, run_errands
@@ -68,6 +69,7 @@ class Recorder:
             session.base_url = self.orders.url
             target = urlsplit(url.decode() if isinstance(url, bytes) else url)
             path = "/" + target.path.lstrip("/")
+            session.auth = session.auth_header = options["auth"] = None  # or it would replace this
             token = {"Authorization": f"Bearer {self.orders.token}"}
             options["headers"] = {**(options.get("headers") or {}), **token}
             url = f"{path}?{target.query}" if target.query else path
@@ -77,7 +79,8 @@ class Recorder:
             self._reject_latest[gevent.getcurrent()] = reject
             if isinstance(reply, Exception):
                 raise reply
-            reply.testbed_reject = reject
+            # Under `catch_response`, the event carries the original of which this may be a copy.
+            getattr(reply, "request_meta", {}).get("response", reply).testbed_reject = reject
             return reply
 
         return request
@@ -165,6 +168,7 @@ def _describe(error: object) -> str:
 if __name__ == "__main__":
     recorder = Recorder(Path(sys.argv.pop(1)))
     recorder.listen()
+    allow_many_sockets()
     random.seed(recorder.orders.seed)  # Locust picks tasks and waits from it
     gevent.spawn(exit_with_parent)
     locust.main.main()  # type: ignore[no-untyped-call]

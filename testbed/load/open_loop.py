@@ -19,6 +19,7 @@ from locust import User, constant, events, runners, task
 from locust.contrib.fasthttp import FastHttpSession
 from locust.env import Environment
 
+from testbed.children import allow_many_sockets
 from testbed.load.dealer import Dealer, proof_of
 from testbed.load.exchange import Sample, Share
 from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
@@ -31,6 +32,7 @@ runners.MASTER_HEARTBEAT_TIMEOUT = 10  # so that workers stop sending soon after
 
 @events.init.add_listener  # type: ignore[untyped-decorator]
 def take_a_part(environment: Environment, **_: object) -> None:
+    allow_many_sockets()
     gevent.spawn(exit_with_parent)
     if not isinstance(environment.runner, runners.WorkerRunner):
         Dealer(environment.runner, URL, TOKEN)

@@ -15,8 +15,7 @@ from testbed.placement.roster import Mask
 
 class Blocked:
     def __init__(self, parts: Parts, judge: Judge, rooms: Rooms, clearing: Clearing) -> None:
-        self._cluster, self._effects, _, self._requests, adviser = parts
-        self._routes = adviser.policy.route is not None
+        self._cluster, self._effects, _, self._requests, self._adviser = parts
         self._judge, self._rooms, self._clearing = judge, rooms, clearing
         self.watched: OrderedSet[Queue] = {}  # blocked, or wanting a launch that may come to be
         self.in_vain: set[Function] = set()  # nothing could be cleared, and nothing has changed
@@ -52,14 +51,14 @@ class Blocked:
         return any(self._reroute(queue) or self._clear_a_place(queue) for queue in stuck)
 
     def _has_place(self, queue: Queue) -> bool:
-        if self._routes and queue.invoker is None:
+        if self._adviser.routes and queue.invoker is None:
             return False
         return self._is_open_to(queue, self._places_for(queue.function))
 
     def _is_blocked(self, queue: Queue) -> bool:
         """One that lacks only memory stays in line, where a policy can keep it from starving."""
         function, judge = queue.function, self._judge
-        if self._routes and queue.invoker is None:
+        if self._adviser.routes and queue.invoker is None:
             return True
         if self.kept_for and (not queue.waiting or function.priority < max(self.kept_for.values())):
             return True
@@ -90,7 +89,7 @@ class Blocked:
         function = queue.function
         if not function.containers and not self._cluster.suitable(function):
             has_cause = True
-        elif not self._routes:
+        elif not self._adviser.routes:
             has_cause = False
         elif queue.invoker is None:
             has_cause = bool(self._cluster.eligible(function))
@@ -124,7 +123,7 @@ class Blocked:
         (invoker, victims), request = ways[0], _first_unprovided(queue)
         displaced = clearing.preempt(victims, by=function.spec.name)
         if (claimed := self._rooms.victims(function, invoker, victims)) is not None:
-            queue = function.queue_at(invoker if self._routes else None)
+            queue = self._adviser.queue_for(function, invoker)
             self._requests.move(request, queue)
             self._requests.launch_for(Launch(queue, invoker, claimed, "room by preemption"))
         else:

@@ -7,7 +7,7 @@ from testbed.core.lifecycle import Phase
 from testbed.core.model import Container, Function, Request
 from testbed.core.outcomes import ColdReason, ErrorKind
 from testbed.placement.judge import Judge
-from testbed.placement.plugins.inter_pod_affinity import repels
+from testbed.placement.plugins.inter_pod_affinity import InterPodAffinity, repels
 from testbed.placement.plugins.quotas import is_full
 from testbed.placement.preemption import fewest_that_will_do, is_at_work
 
@@ -32,7 +32,7 @@ class Clearing:
         """Or an idle container would shut out a function that has none, until it expired."""
         judge, fleet = self._judge, self._judge.fleet
         rejections = judge.current(function).rejections
-        if function.containers or all(it != "InterPodAffinity" for it, _, _ in rejections):
+        if function.containers or all(it != InterPodAffinity.__name__ for it, _, _ in rejections):
             return False
         others = [it for it in fleet.census.homes if repels(it, function) or repels(function, it)]
         homes = (fleet.invokers[at] for other in others for at in fleet.census.homes[other])

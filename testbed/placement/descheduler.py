@@ -12,19 +12,20 @@ from testbed.core.records import MoveRecord
 from testbed.core.specs import MEMORY
 from testbed.placement.departures import Departures
 from testbed.placement.judge import Judge
+from testbed.placement.plugins.quotas import Quotas
+from testbed.placement.plugins.resources_fit import NodeResourcesFit
 from testbed.placement.roster import Mask, Numbers
 from testbed.placement.rules import Descheduling
 
 # These say how much may run somewhere, and a container that runs there already has had its turn.
-ABOUT_AMOUNTS = ("NodeResourcesFit", "Quotas")
+ABOUT_AMOUNTS = (NodeResourcesFit.__name__, Quotas.__name__)
 
 
 class Descheduler:
     def __init__(
         self, parts: Parts, settings: Descheduling, judge: Judge, departures: Departures
     ) -> None:
-        self._cluster, self._effects, self._containers, _, adviser = parts
-        self._routes = adviser.policy.route is not None
+        self._cluster, self._effects, self._containers, _, self._adviser = parts
         self._settings, self._judge, self._departures = settings, judge, departures
         self._set_alarm()
 
@@ -129,7 +130,7 @@ class Descheduler:
         may_start = self._judge.current(function).feasible & ~fleet.must_evict(function)
         if function.failing or not may_start[fleet.positions[target]]:
             return False
-        queue = function.queue_at(target if self._routes else None)
+        queue = self._adviser.queue_for(function, target)
         new = self._containers.queue_launch(Launch(queue, target, [], f"replaces {old.id}"))
         new.is_replacement = True
         self._departures.replacements[new] = old

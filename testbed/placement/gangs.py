@@ -32,8 +32,7 @@ class Gangs:
     def __init__(
         self, parts: Parts, seating: Seating, clearing: Clearing, blocked: Blocked
     ) -> None:
-        self._cluster, self._effects, self._containers, self._requests, adviser = parts
-        self._routes = adviser.policy.route is not None
+        self._cluster, self._effects, self._containers, self._requests, self._adviser = parts
         self._seating, self._clearing, self._blocked = seating, clearing, blocked
         self.waiting: OrderedSet[Gang] = {}
         self._gathering: dict[str, Gang] = {}
@@ -139,7 +138,7 @@ class Gangs:
             else:
                 function = self._cluster.functions[member.function]
                 member.cold_reason = why_nothing_is_warm(function)
-                queue = function.queue_at(seat.invoker if self._routes else None)
+                queue = self._adviser.queue_for(function, seat.invoker)
                 launch = Launch(queue, seat.invoker, seat.victims, f"gang {gang.terms.name}")
                 self._requests.attach(member, self._containers.queue_launch(launch))
 

@@ -12,9 +12,10 @@ from testbed.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.core.pod_spec import DEFAULT_PROFILE
 from testbed.core.specs import MEMORY, FunctionSpec
 from testbed.placement.fleet import Fleet
+from testbed.placement.guard import Blame
 from testbed.placement.plugin import Plugin
 from testbed.placement.plugins.resources_fit import lack_of
-from testbed.placement.profiles import Blame, plugins_of
+from testbed.placement.profiles import plugins_of
 from testbed.placement.roster import Mask, Numbers
 from testbed.placement.rules import Profile, Rules
 
@@ -183,13 +184,11 @@ class Judge:
 def _asked_of_invokers(spec: FunctionSpec) -> bytes:
     """All that the built-in `exclude`s read. Labels and selectors differ for every function."""
     needs, own = spec.needs, spec.needs.scheduling
-    apart = own.affinity.pod_anti_affinity
-    terms = [*apart.required, *(it.pod_affinity_term for it in apart.preferred)]
     return msgspec.msgpack.encode(
         [
             *(spec.memory, needs.amounts, needs.namespace, own.priority, own.scheduler_name),
             *(own.node_selector, own.affinity.node_affinity, own.tolerations),
-            [term.topology_key for term in terms],
+            [term.topology_key for term in own.affinity.pod_anti_affinity.terms],
             [(it.topology_key, it.when_unsatisfiable) for it in own.topology_spread_constraints],
         ]
     )

@@ -43,8 +43,7 @@ class Namespace(Struct, frozen=True, omit_defaults=True):
         for toleration in scheduling.tolerations if self.tolerations is not None else ():
             if toleration.key not in (self.tolerations or ()):
                 return f"tolerations: {toleration.key or 'every taint'} may not be tolerated"
-        terms = [*repelling.required, *(it.pod_affinity_term for it in repelling.preferred)]
-        for term in terms if self.anti_affinity_keys is not None else ():
+        for term in repelling.terms if self.anti_affinity_keys is not None else ():
             if term.topology_key not in (self.anti_affinity_keys or ()):
                 return f"anti_affinity_keys: {term.topology_key} is not one of them"
         for key, value in self.node_selector.items():

@@ -14,7 +14,7 @@ from testbed.errors import BadInputError, unknown
 from testbed.policies.parts.greedy_dual import greedy_dual
 from testbed.policies.parts.histogram import histogram
 from testbed.policies.parts.keep import lru
-from testbed.policies.sources import Source, find_source, is_file
+from testbed.policies.sources import BUILT_IN, Source, find_source, is_file, policy_names
 from testbed.quantities import decode_quantity
 
 DEFAULT_POLICY = "adaptive"
@@ -74,6 +74,11 @@ def split_label(label: str) -> tuple[str, str]:
     match = LABEL.fullmatch(label)
     assert match is not None
     return match[1], match[2]
+
+
+def is_users(label: str) -> bool:
+    name = split_label(label)[0]
+    return is_file(name) or (name not in BUILT_IN and name in policy_names())
 
 
 def anchored(label: str, folder: Path) -> str:

@@ -40,11 +40,13 @@ class Watchdog:
         threading.Thread(target=self._tick, daemon=True).start()
 
     def within(self, limit_s: float, work: Callable[..., T], *arguments: object) -> T:
-        self._left_s = limit_s
+        """A policy may call a plug-in, whose time then counts against the policy's too."""
+        self._left_s, spare_s = min(limit_s, self._left_s), max(0, self._left_s - limit_s)
         try:
             return work(*arguments)
         finally:
-            self._left_s, self._has_returned = inf, True
+            self._left_s += spare_s
+            self._has_returned |= self._left_s == inf
 
     def _tick(self) -> None:
         never, main = threading.Event(), threading.main_thread().ident

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from testbed.client import Invoked
-from testbed.core.outcomes import Start
+from testbed.core.outcomes import COLD_STARTS, Start
 from testbed.report.terminal import make_table
 
 STAGES = {"queue": "Queue", "launch": "Launch", "init": "Initialisation", "run": "Run"}
@@ -18,7 +18,7 @@ def show_cold_start(console: Console, first: Invoked, second: Invoked) -> None:
     totals = [sum(call.timings_ms.values()) for call in calls]
     table.add_row("Total", *(f"{total:,.1f}" for total in totals), style="bold")
     console.print("", table, "")
-    if first.start in (Start.COLD, Start.PREWARMED) and second.start == Start.WARM:
+    if first.start in COLD_STARTS and second.start == Start.WARM:
         console.print(f"The cold start cost {totals[0] - totals[1]:,.0f} ms.")
     else:
         console.print("These were not one cold call and one warm; is something else calling it?")

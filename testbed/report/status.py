@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from testbed.words import plural
 from testbed.api import FaultStatus, Status
 from testbed.core.specs import CORDON, Traits
 from testbed.quantities import Duration, Size
 from testbed.report.terminal import harmless, make_table
+from testbed.words import plural
 
 
 def show_status(console: Console, status: Status) -> None:

@@ -10,12 +10,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from testbed.words import plural
 from testbed.api import LiveView, Second
 from testbed.report.numbers import number
 from testbed.report.status import by_phase
 from testbed.report.terminal import harmless, make_table
-from testbed.words import length_of_time
+from testbed.words import length_of_time, plural
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 SECONDS_SHOWN = 40

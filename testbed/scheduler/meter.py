@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from testbed.api import Second
@@ -42,7 +43,8 @@ class FunctionCounts:
 class Meter:
     """Plain numbers, since prometheus-client's own take a lock each on the path of every call."""
 
-    def __init__(self) -> None:
+    def __init__(self, deployed: Container[str]) -> None:
+        self._deployed = deployed
         self.functions: dict[str, FunctionCounts] = {}
         self.containers_created = self.invokers_lost = 0
         self.removals = Counter[str]()
@@ -88,5 +90,7 @@ class Meter:
             counts.wait.add(max(0.0, latency_s - request.run_s))
 
     def _counts_for(self, function: str) -> FunctionCounts:
+        if function not in self._deployed:  # the call has outlived it
+            return FunctionCounts()
         label = function if len(self.functions) < MAX_FUNCTIONS else OTHERS
         return self.functions.setdefault(label, FunctionCounts())

@@ -86,7 +86,7 @@ class _Collector(Collector):
             "The duration, less the function's own run time.",
             {name: it.wait for name, it in functions.items()},
         )
-        running = len(cluster.requests) - cluster.queued
+        running = cluster.running
         yield _gauge("requests_queued", "Requests that wait.", [], [([], cluster.queued)])
         yield _gauge("requests_running", "Requests in a container.", [], [([], running)])
 

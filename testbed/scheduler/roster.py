@@ -46,6 +46,10 @@ class Roster:
         self._settings = settings
         self._handle = handle
 
+    @property
+    def engine_kinds(self) -> str:
+        return "+".join(sorted({it.hello.engine.kind for it in self.known.values()}))
+
     def link_to(self, name: str) -> Link | None:
         return self.known[name].link if name in self.known else None
 

@@ -39,9 +39,9 @@ class Scheduler:
     def __init__(self, settings: SchedulerSettings) -> None:
         self.settings = settings
         self.records = Journal[Record](RECORDS_KEPT)
-        self.meter = Meter()
         self.logs = Journal[LogLine](LOG_LINES_KEPT)
         self.packages: dict[str, Package] = {}
+        self.meter = Meter(self.packages)
         self.invokers = Roster(settings, self.handle)
         policy = choose_policy(settings.policy)
         self.policy_digest = policy.digest()

@@ -35,9 +35,9 @@ def live_view(scheduler: Scheduler, injector: Injector) -> LiveView:
     queued = Counter(it.function for it in cluster.requests.values() if it.start is None)
     return LiveView(
         policy=scheduler.settings.policy,
-        engine="+".join(sorted({it.hello.engine.kind for it in known.values()})),
+        engine=scheduler.invokers.engine_kinds,
         queued=cluster.queued,
-        running=len(cluster.requests) - cluster.queued,
+        running=cluster.running,
         alerts=[f"Fault: {it.fault}" for it in injector.unrecovered]
         + ([f"Every call is refused: {fault.message}"] if fault else []),
         invokers=[

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from testbed.words import plural
 from testbed.children import INVOKER, SCHEDULER
 from testbed.client import Client
 from testbed.errors import UnavailableError
@@ -26,6 +25,7 @@ from testbed.scratch import scratch_folder
 from testbed.soak.counter import counting
 from testbed.soak.plan import CLUSTER, NEVER_KILLED, ROUNDS, SoakPlan
 from testbed.soak.verdict import Evidence, Soak, Usage, judge
+from testbed.words import plural
 
 SOAK_FILE = "soak.json"
 

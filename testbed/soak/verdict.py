@@ -8,7 +8,7 @@ import psutil
 from msgspec import Struct
 
 from testbed.experiment.recovery import FaultOutcome
-from testbed.experiment.summary import Summary, lag_problems
+from testbed.experiment.summary import FELL_BEHIND, Summary
 from testbed.invoker.engines.docker import THREADS
 from testbed.scheduler.service import RECORDS_KEPT
 
@@ -72,9 +72,7 @@ def _promises(seen: Evidence) -> Iterator[Promise]:
     sent = sum(run.requests.scheduled for run in seen.rounds)
     failed = sum(run.requests.failed for run in seen.rounds)
     # A late sender spoils the latencies, which a soak is not about.
-    problems = [
-        it for run in seen.rounds for it in run.problems if [it] != lag_problems(run.lag_ms)
-    ]
+    problems = [it for run in seen.rounds for it in run.problems if not it.startswith(FELL_BEHIND)]
     outcomes = f"{sent:,} sent, {sent - failed:,} ok, {failed:,} failed"
     yield Promise("Every request has one outcome", not problems, "; ".join([outcomes, *problems]))
 

@@ -49,7 +49,9 @@ def test_a_slow_create_holds_up_nothing_else_and_a_late_one_is_removed(
 
 def test_after_the_daemon_restarts_the_testbed_serves_again_by_itself(root, docker, cli):
     with PrivateDaemon(docker.info()["Driver"]) as daemon, ThreadPoolExecutor() as callers:
-        cli.up("--invokers", 1, DOCKER_HOST=daemon.endpoint)
+        # It has no image yet, and building one must not need this helper.
+        (cli.folder / "config.json").write_text('{"credsStore": "uninstalled"}')
+        cli.up("--invokers", 1, DOCKER_HOST=daemon.endpoint, DOCKER_CONFIG=str(cli.folder))
         cli.deploy("sleeper", SLEEPER)
         call = callers.submit(cli.post, "sleeper", {"s": 60})
         eventually(lambda: cli.client.status().scheduler.running)

@@ -50,7 +50,8 @@ def test_however_a_suite_names_its_host_only_the_testbed_is_loaded(testbed, user
     with socket.create_server(("127.0.0.1", 0)) as production:
         url = f"http://127.0.0.1:{production.getsockname()[1]}"
         deed = (
-            f'self.client.base_url = "{url}"; {CALL}; self.client.get("/healthz"); '
+            f'self.client.base_url = "{url}"; {CALL}; '
+            'self.client.get("/v1/status", auth=("me", "secret")); '
             f'self.client.post("{url}/v1/functions/quick/invoke?x=1", name="absolute")'
         )
         arguments = suite(testbed, deed, user, more=f'\nCaller.host = "{url}"')
@@ -105,6 +106,12 @@ def _(environment, **_):
     assert summary["expect"] == [
         {"figure": "locust.exit_code", "bound": "== 0", "value": 4, "met": False}
     ]
+
+
+def test_a_fast_users_judgement_counts_too(testbed):
+    deed = f"with {CALL[:-1]}, catch_response=True) as response: response.failure('no')"
+    summary, rows = run(testbed, suite(testbed, deed, "FastHttpUser"), "-t1s", code=1)
+    assert {row["outcome"] for row in rows} == {"locust_failure"} and summary["valid"]
 
 
 def test_a_suite_that_calls_nothing_is_invalid(testbed):

@@ -1,5 +1,6 @@
 """The Python client, and the fixture as a user's own pytest finds it."""
 
+import os
 import subprocess
 import sys
 
@@ -67,3 +68,12 @@ def test_the_fixture_needs_no_setting_up_and_shows_a_failed_functions_logs(tmp_p
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed in" in output
     assert "CallError: function_error: KeyError" in output and 'main.py", line 1' in output
+
+
+def test_a_policy_file_is_loaded_by_the_scheduler_and_not_in_the_callers_process(docker, tmp_path):
+    mine = tmp_path / "mine.py"
+    mine.write_text(
+        f"import os\nassert os.getpid() != {os.getpid()}\nfrom testbed.policy import cas as policy"
+    )
+    with Testbed.start(policy=str(mine)) as testbed:
+        assert testbed.url

@@ -8,8 +8,8 @@ from testbed.core.lifecycle import Phase
 from testbed.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.core.records import ContainerRecord, RequestRecord, StartRecord
 from testbed.experiment.figures import Spread
-from testbed.experiment.folder import as_csv
 from testbed.experiment.rows import Row, answers_to, join_rows
+from testbed.experiment.rows_csv import csv_lines
 from testbed.experiment.summary import lag_problems
 from testbed.experiment.tally import Tally
 from testbed.load.exchange import Arrival, Sample
@@ -104,4 +104,4 @@ def test_rows_are_written_as_the_csv_module_would():
     rows, _ = join_rows(Sent(SCHEDULE, SAMPLES[:2]), RECORDS, warmup_s=1)
     rows += [Row(None, name, 0.5, "ok", invoker=name) for name in ("null", "true", "a.false")]
     csv.writer(expected := io.StringIO(), lineterminator="\n").writerows(map(astuple, rows))
-    assert as_csv(rows).decode() == expected.getvalue()
+    assert csv_lines(rows).decode() == expected.getvalue()

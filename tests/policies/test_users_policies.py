@@ -2,6 +2,7 @@
 
 import re
 import signal
+import subprocess
 import sys
 from textwrap import dedent
 
@@ -138,6 +139,18 @@ def test_a_decision_that_cannot_be_interrupted_ends_the_process(cli, with_part, 
     assert re.search(rf'File "{path}", line [56] in part', result.stderr)
 
 
+def test_a_plug_ins_time_limit_does_not_end_that_of_the_policy_that_called_it():
+    script = """
+        from testbed.policies.watchdog import watchdog
+        def decide():
+            watchdog().within(60, int)
+            while True: pass
+        watchdog().within(0.2, decide)
+    """
+    done = subprocess.run([sys.executable, "-c", dedent(script)], capture_output=True, timeout=60)
+    assert b"TookTooLong" in done.stderr
+
+
 def test_a_function_that_is_passed_over_while_others_run_is_a_fault(policy_file):
     source = """\
         from testbed.policy import cas, first_fit
@@ -164,7 +177,7 @@ def test_a_file_edited_between_repeats_ends_the_comparison(tmp_path, policy_file
     )
     assert [run.problems for run in runs.values()] == [
         [],
-        [f"{path} was edited between the repeats"],
+        [f"{path} was edited between the runs"],
     ]
 
 

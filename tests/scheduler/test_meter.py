@@ -5,7 +5,7 @@ from testbed.scheduler.meter import MAX_FUNCTIONS, OTHERS, Meter
 
 
 def test_functions_past_the_limit_share_one_label():
-    meter = Meter()
+    meter = Meter({f"f{number}" for number in range(MAX_FUNCTIONS + 50)})
     for number in range(MAX_FUNCTIONS + 50):
         meter.observe(RequestRecord(1.0, f"r{number}", f"f{number}", 0.0, start=Start.WARM))
     assert len(meter.functions) == MAX_FUNCTIONS + 1
@@ -13,10 +13,16 @@ def test_functions_past_the_limit_share_one_label():
 
 
 def test_a_seconds_latency_is_of_the_requests_that_succeeded():
-    meter = Meter()
+    meter = Meter({"f"})
     for ms in range(1, 101):
         meter.observe(RequestRecord(ms / 1e3, "r", "f", 0.0))
     meter.observe(RequestRecord(9.0, "r", "f", 0.0, Failure(ErrorKind.TIMEOUT, "")))
     meter.end_second(queued=7)
     meter.end_second(queued=0)
     assert list(meter.seconds) == [Second(100, 1, 0, 7, 50, 95), Second()]
+
+
+def test_a_call_that_outlives_its_function_leaves_no_series():
+    meter = Meter(deployed=())
+    meter.observe(RequestRecord(1.0, "r1", "deleted", 0.0, start=Start.WARM))
+    assert meter.functions == {}

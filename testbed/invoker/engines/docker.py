@@ -53,7 +53,7 @@ class DockerEngine:
 
     @staticmethod
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
-        api, info = find_daemon()
+        api, info = find_daemon(announce)
         with api:
             built = ImageBuilder(api, Recipe(), {}, announce).build()
             return EngineSetup(info, built.image, api.api_version, built.base)
@@ -221,7 +221,7 @@ def _address_of_host(network: str) -> dict[str, str] | None:
 
 
 def attach(api: APIClient, container: str) -> socket.socket:
-    """A socket for the container's standard streams. The one use of docker-py's private parts."""
+    """A socket for the container's standard streams. docker-py has no public way to write to it."""
     streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
     attachment: Any = api.attach_socket(container, streams)
     stdio: socket.socket = attachment._sock.dup()

@@ -1,6 +1,7 @@
 """Finds the Docker daemon that the user means, or says why it cannot be used."""
 
 import os
+from collections.abc import Callable
 from math import ceil
 
 from docker import APIClient
@@ -15,11 +16,16 @@ TIMEOUT_S = 60
 PROBE_TIMEOUT_S = 10
 
 
+class _Client(APIClient):
+    def _set_auth_headers(self, headers: object) -> None:
+        """Our builds pull nothing. docker-py would run each credential helper, and fail with it."""
+
+
 def connect(endpoint: str, api_version: str, timeout_s: float = TIMEOUT_S) -> APIClient:
-    return APIClient(endpoint, version=api_version, timeout=ceil(timeout_s) or 1)
+    return _Client(endpoint, version=api_version, timeout=ceil(timeout_s) or 1)
 
 
-def find_daemon() -> tuple[APIClient, EngineInfo]:
+def find_daemon(warn: Callable[[str], None] = lambda _: None) -> tuple[APIClient, EngineInfo]:
     endpoint = _chosen_endpoint()
     try:
         with connect(endpoint, "auto", PROBE_TIMEOUT_S) as probe:
@@ -28,6 +34,11 @@ def find_daemon() -> tuple[APIClient, EngineInfo]:
         raise UnavailableError(_why_unreachable(endpoint, error)) from None
     if facts["OSType"] != "linux":
         raise UnavailableError(f"Docker at {endpoint} must be switched to Linux containers")
+    if not facts.get("MemoryLimit"):
+        warn(
+            "warning: this Docker lacks cgroups, so it ignores memory limits, and may fail to "
+            "pause; if idle containers crash, give the cluster a long `pause_after`"
+        )
     version, cores, memory = facts["ServerVersion"], facts["NCPU"], facts["MemTotal"]
     name = f"{facts['Name']}/{facts['ID']}"  # machines that were cloned have the same ID
     info = EngineInfo("docker", name, endpoint, version, cores, memory)

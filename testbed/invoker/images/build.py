@@ -3,6 +3,7 @@
 Tags are digests of what went in, so nothing is built twice and an upgrade builds anew.
 """
 
+import json
 import os
 import platform
 import sys
@@ -86,7 +87,8 @@ class ImageBuilder:
             self._announce(f"Making a base image from this machine's {host.title}")
             changes = [f"ENV {key}={value}" for key, value in host_root.ENVIRONMENT.items()]
             with archive_of(host_root.root_filesystem(host, self._runtime.program)) as archive:
-                self._api.import_image_from_data(archive, repository, tag, changes)
+                steps = self._api.import_image_from_data(archive, repository, tag, changes)
+            _follow(map(json.loads, steps.splitlines()))
         return f"{repository}:{tag}"
 
     def _pulled(self, base: str) -> str:
@@ -163,5 +165,5 @@ class ImageBuilder:
 def _follow(progress: Iterable[dict[str, Any]]) -> None:
     """The daemon reports failure inside a reply that began as a success."""
     for step in progress:
-        if "error" in step:
-            raise OSError(step["error"].strip())
+        if "errorDetail" in step:
+            raise OSError(step["errorDetail"]["message"].strip())

@@ -8,7 +8,7 @@ from random import Random
 
 from testbed.load.exchange import Arrival
 from testbed.load.schema import FunctionEntry
-from testbed.load.traces.recording import as_csv
+from testbed.tables import as_csv
 
 MINUTE_S = 60
 PERCENTS = (0, 1, 25, 50, 75, 99, 100)

@@ -1,7 +1,5 @@
 """A trace once it is read and cut, and what its formats have in common."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +16,7 @@ from testbed.load.schema import MAX_REQUESTS, FunctionEntry, Trace
 from testbed.load.traces.table import Table
 from testbed.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_TIMEOUT, check_name
 from testbed.quantities import Duration, Size
+from testbed.tables import as_csv
 
 PLAIN_COLUMNS = ("at_s", "function", "duration_s")
 MAX_FUNCTIONS = 5000
@@ -102,11 +101,3 @@ def stand_in(name: str, entry: Trace, longest_s: float, memory: Size | None) -> 
     timeout = Duration(min(max(DEFAULT_TIMEOUT, ceil(2 * longest_s)), MAX_TIMEOUT))
     memory = entry.memory or memory or DEFAULT_MEMORY
     return FunctionEntry(name, memory=memory, timeout=timeout, init=entry.init)
-
-
-def as_csv(header: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(header)
-    writer.writerows(rows)
-    return text.getvalue().encode()

@@ -1,12 +1,10 @@
 """Each figure's data, as CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import zip_longest
 
-from testbed.experiment.folder import as_cell
 from testbed.report.figures.model import Chart, Timeline
+from testbed.tables import as_spreadsheet
 
 
 def chart_data(chart: Chart) -> bytes:
@@ -17,7 +15,7 @@ def chart_data(chart: Chart) -> bytes:
         for series in chart.series
         for point in zip_longest(series.x, series.y, series.low, series.high)
     )
-    return _as_csv([header, *rows])
+    return as_spreadsheet(header, rows)
 
 
 def timeline_data(timeline: Timeline) -> bytes:
@@ -32,7 +30,7 @@ def timeline_data(timeline: Timeline) -> bytes:
         "request",
         "mark",
     ]
-    return _as_csv([header, *_steps(timeline)])
+    return as_spreadsheet(header, _steps(timeline))
 
 
 def _steps(timeline: Timeline) -> Iterator[list[object]]:
@@ -50,10 +48,3 @@ def _steps(timeline: Timeline) -> Iterator[list[object]]:
                     lane.calls.get(step),
                     marks.get(step),
                 ]
-
-
-def _as_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    csv.writer(table := io.StringIO()).writerows(
-        [as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return table.getvalue().encode()

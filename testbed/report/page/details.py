@@ -11,7 +11,10 @@ import numpy as np
 from testbed.experiment.figures import Spread
 from testbed.experiment.folder import COSTS_FILE, LOG_FILE
 from testbed.experiment.summary import Summary
+from testbed.load.snapshot import POLICY_FILE
 from testbed.load.workload import IN_RUN_FOLDER
+from testbed.policies.catalog import split_label
+from testbed.policies.sources import is_file
 from testbed.report.figures.drawing import SLOWEST_SHOWN, Drawing
 from testbed.report.numbers import TextTable, number
 from testbed.report.run_text import fault_table
@@ -66,9 +69,14 @@ def command_to_repeat(drawing: Drawing) -> str:
     if isinstance(result := drawing.result, Summary) or len(runs) == 1:
         return shlex.join(["testbed", "run", *_options(runs[0], source, runs[0].summary.seed)])
     seeds = {run.seed for run in result.runs}
-    policies = [word for run in runs for word in ("--policy", run.summary.policy)]
+    policies = [word for run in runs for word in ("--policy", _saved_policy(run, drawing.folder))]
     options = _options(runs[0], source, min(seeds))
     return shlex.join(["testbed", "compare", *options, *policies, "--repeats", str(len(seeds))])
+
+
+def _saved_policy(run: SavedRun, within: Path) -> str:
+    name, settings = split_label(run.summary.policy)
+    return f"{run.folder.relative_to(within) / POLICY_FILE if is_file(name) else name}{settings}"
 
 
 def _options(run: SavedRun, source: Path, seed: int) -> list[str]:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from testbed.errors import BadInputError
-from testbed.experiment.folder import CSV_HEADER, read_in_blocks
+from testbed.experiment.folder import read_in_blocks
 from testbed.experiment.rows import OK
+from testbed.experiment.rows_csv import CSV_HEADER
 
 NUMBERS = ("intended_s", "queue_ms", "launch_ms", "init_ms", "wait_ms", "latency_ms", "lag_ms")
 # Of some words, the first letters are enough.
