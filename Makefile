@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS) --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
 CHECK := $(BIN)/testbed check --baseline cas --candidate adaptive --tolerance memory_gib_s=20%
 TWO_BURSTS := load=[{function: f1, pattern: bursts, size: 10, spread: 500ms, every: 3s, duration: 4s}]
 
-.PHONY: install demo test lint check bench league
+.PHONY: install demo test lint check check-simulated check-live bench league
 
 install: .venv/installed
 
@@ -16,8 +16,8 @@ demo: .venv/installed
 	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
 test: .venv/installed-test
-	$(BIN)/pytest -m 'not open_loop' --numprocesses 3 --dist loadfile
-	$(BIN)/pytest -m open_loop --numprocesses 2
+	$(BIN)/pytest -m 'not open_loop' --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m open_loop --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check
@@ -26,11 +26,15 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports --no-logo
 
 # The scheduler must keep its lead, for which it may hold spares.
-# Three live repeats may be too few to pass, but not to fail.
-check: .venv/installed
+check: check-simulated check-live
+
+check-simulated: .venv/installed
 	for workload in quick bursty overload mixed roomy steady; do \
 	  $(CHECK) $$workload --sim --repeats 10 --costs testbed/sim/built_in_costs.json || exit; \
 	done
+
+# Three repeats may be too few to pass, but not to fail.
+check-live: .venv/installed
 	$(CHECK) quick --repeats 3 --allow-inconclusive --set '$(TWO_BURSTS)'
 
 bench: .venv/installed-test

@@ -1,5 +1,7 @@
 """Argument parsing and printing. Commands import what they use, so that `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -23,6 +25,8 @@ from testbed.cli import (
 from testbed.cli.common import say
 from testbed.cli.help import Command, Program
 from testbed.errors import UnavailableError, UserFacingError
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # imports and simulations make many, and little garbage
 
 app = typer.Typer(
     cls=Program,
@@ -80,6 +84,9 @@ def _testbed(
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as JSON must be
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its own CLI, slow to import
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # nothing is worth collecting by then
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as after Ctrl-C
         if signal.getsignal(number) is not signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, signal.default_int_handler)

@@ -43,7 +43,7 @@ def test_a_live_check_fails_a_policy_that_keeps_nothing_warm(cli, docker, worklo
     )
 
     def listing(folder):
-        return {it.name for it in folder.iterdir()}, rows_of(folder)[0].keys()
+        return {it.name for it in folder.iterdir()} - {"report.html"}, rows_of(folder)[0].keys()
 
     live = cli.folder / "out/1-mine-seed1"
     cli("run", live, "--sim", "--out", "sim")

@@ -55,6 +55,7 @@ def test_however_a_suite_names_its_host_only_the_testbed_is_loaded(testbed, user
             f'self.client.post("{url}/v1/functions/quick/invoke?x=1", name="absolute")'
         )
         arguments = suite(testbed, deed, user, more=f'\nCaller.host = "{url}"')
+        testbed.post("quick")  # or its cold start could take the whole run
         summary, rows = run(testbed, arguments, "-t2s", "--host", url)
         production.setblocking(False)
         with pytest.raises(BlockingIOError):

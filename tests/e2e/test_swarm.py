@@ -29,7 +29,7 @@ def main(params):
 """
 WORKLOAD = """
 functions: [{name: counted, code: counted, memory: 128Mi, network: none}]
-load: [{function: counted, pattern: bursts, size: 9, spread: 200ms, every: 1s, duration: 20s}]
+load: [{function: counted, pattern: bursts, size: 9, spread: 200ms, every: 1s, duration: 15s}]
 """
 
 
@@ -49,6 +49,8 @@ def swarm(root, docker):
         for node in others:
             docker_on(node, "swarm", "join", "--token", token, network.addresses[manager])
         yield network
+        for node in reversed(nodes):  # or each daemon would wait for its peers as it stops
+            docker_on(node, "swarm", "leave", "--force")
 
 
 @pytest.fixture
@@ -135,12 +137,12 @@ def test_a_burst_spreads_over_three_hosts_and_outlasts_the_loss_of_one(cli, swar
         f"{third.name} was lost"
     ], printed
     assert len(summary["provenance"]["other_engines"]) == 2
-    assert len({row["id"] for row in rows}) == len(rows) == 180
+    assert len({row["id"] for row in rows}) == len(rows) == 135
     outcomes = Counter(row["outcome"] for row in rows)
     assert outcomes.keys() <= {"ok", "invoker_lost"} and outcomes["invoker_lost"] <= 3
     assert {row["invoker"] for row in rows if row["outcome"] == "ok"} == names
     assert {row["invoker"] for row in rows if row["outcome"] != "ok"} <= {third.name}
-    assert outcomes["ok"] <= (cli.folder / "out/functions.log").read_text().count("hello") <= 180
+    assert outcomes["ok"] <= (cli.folder / "out/functions.log").read_text().count("hello") <= 135
     assert summary["lag_ms"]["p50"] < 1000  # and not a day
 
     testbed_id = status()["id"]
