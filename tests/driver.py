@@ -6,6 +6,9 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import httpx
 import psutil
@@ -106,6 +109,20 @@ def kill_at_once(processes):
 
 def containers_of(docker, testbed_id):
     return docker.containers(all=True, filters={"label": f"testbed.id={testbed_id}"})
+
+
+@contextmanager
+def starts_counted(docker):
+    """Once it is left: how many containers the engine started for each testbed."""
+    starts, ours = Counter(), {"event": "start", "label": "testbed.id"}
+    events = docker.events(since=time.time(), filters=ours, decode=True)
+    with ThreadPoolExecutor() as threads:
+        seen = threads.submit(list, events)
+        try:
+            yield starts
+        finally:
+            events.close()
+    starts.update(event["Actor"]["Attributes"]["testbed.id"] for event in seen.result())
 
 
 def rows_of(folder):

@@ -1,11 +1,8 @@
 """The field of policies, and stem cells, on real containers."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
-from tests.driver import containers_of, error_of, eventually, rows_of
+from tests.driver import containers_of, error_of, eventually, rows_of, starts_counted
 
 pytestmark = pytest.mark.open_loop
 
@@ -52,18 +49,11 @@ def test_the_field_runs_with_stem_cells_and_every_container_is_counted(cli, dock
     field = ["adaptive", "fpc", "knative", "hiku:keep=histogram", "openwhisk:keep=greedy-dual"]
     options = [*(f"--policy={it}" for it in field), "--repeats=1", "--stem-cells=1", "--out=out"]
     cli("doctor")
-    ours = {"event": "start", "label": "testbed.id"}
-    events = docker.events(since=time.time(), filters=ours, decode=True)
-    with ThreadPoolExecutor() as threads:
-        started = threads.submit(list, events)
-        try:
-            runs = cli.json("compare", workload_file(SHORT), *options)["runs"]
-        finally:
-            events.close()
-    ids = [event["Actor"]["Attributes"]["testbed.id"] for event in started.result()]
+    with starts_counted(docker) as starts:
+        runs = cli.json("compare", workload_file(SHORT), *options)["runs"]
     for run in runs:
         assert run["requests"] == {"scheduled": 6, "ok": 6, "failed": 0}
-        assert run["containers_created"] == ids.count(run["provenance"]["testbed_id"])
+        assert run["containers_created"] == starts[run["provenance"]["testbed_id"]]
         assert run["cold_starts"] >= run["prewarmed_starts"] > 0
-    starts = [row["start"] for row in rows_of(cli.folder / "out/1-adaptive-seed1")]
-    assert starts.count("prewarmed") == runs[0]["prewarmed_starts"]
+    kinds = [row["start"] for row in rows_of(cli.folder / "out/1-adaptive-seed1")]
+    assert kinds.count("prewarmed") == runs[0]["prewarmed_starts"]

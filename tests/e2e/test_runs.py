@@ -3,12 +3,11 @@
 import json
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
-from tests.driver import alive, containers_of, eventually, kill_at_once, rows_of
+from tests.driver import alive, containers_of, eventually, kill_at_once, rows_of, starts_counted
 
 pytestmark = pytest.mark.open_loop
 
@@ -30,17 +29,10 @@ load: [{function: f, pattern: periodic, every: 100ms, duration: 120s}]
 
 def test_a_comparison_accounts_for_every_request_and_container(cli, docker, workload_file):
     policies = ["--policy", "ch-p2c", "--policy", "cas"]
-    starts = {"event": "start", "label": "testbed.function"}
-    cli("doctor")
-    events = docker.events(since=time.time(), filters=starts, decode=True)
-    with ThreadPoolExecutor() as threads:
-        started = threads.submit(list, events)
-        try:
-            result = cli.json(
-                "compare", workload_file(CONTENDED), *policies, "--repeats", 2, "--out", "out"
-            )
-        finally:
-            events.close()
+    with starts_counted(docker) as starts:
+        result = cli.json(
+            "compare", workload_file(CONTENDED), *policies, "--repeats", 2, "--out", "out"
+        )
     runs, out = result["runs"], cli.folder / "out"
     assert result == json.loads((out / "compare.json").read_text())
     order = [(run["policy"], run["seed"]) for run in runs]
@@ -48,11 +40,8 @@ def test_a_comparison_accounts_for_every_request_and_container(cli, docker, work
     assert all(run["requests"] == {"scheduled": 22, "ok": 22, "failed": 0} for run in runs)
     assert result["policies"][1]["ratios"]["latency_ms.p95"]["low"] > 0
 
-    by_testbed = {}
-    for event in started.result():
-        by_testbed.setdefault(event["Actor"]["Attributes"]["testbed.id"], []).append(event)
     ids = [run["provenance"]["testbed_id"] for run in runs]
-    assert [run["containers_created"] for run in runs] == [len(by_testbed[it]) for it in ids]
+    assert [run["containers_created"] for run in runs] == [starts[it] for it in ids]
     assert not any(containers_of(docker, testbed_id) for testbed_id in ids)
 
     rows = rows_of(out / "1-ch-p2c-seed1")
