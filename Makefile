@@ -15,11 +15,11 @@ demo: .venv/installed
 	  echo "Docker cannot be used, so the demo runs on the process engine: child processes, no containers."; }; \
 	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
-test: .venv/installed-test
+test: .venv/installed-tools
 	$(BIN)/pytest -m 'not open_loop' --numprocesses 3 --dist loadfile --no-loadscope-reorder
 	$(BIN)/pytest -m open_loop --numprocesses 2 --dist worksteal
 
-lint: .venv/installed-lint
+lint: .venv/installed-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -37,7 +37,7 @@ check-simulated: .venv/installed
 check-live: .venv/installed
 	$(CHECK) quick --repeats 3 --allow-inconclusive --set '$(TWO_BURSTS)'
 
-bench: .venv/installed-test
+bench: .venv/installed-tools
 	$(BIN)/python -m benchmarks
 
 league: .venv/installed
@@ -53,8 +53,8 @@ $(BIN)/pip:
 	@$(COMPILE)
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	@echo "Installing testbed and its $* tools into .venv"
-	@$(INSTALL) '.[$*]'
+.venv/installed-tools: pyproject.toml | $(BIN)/pip
+	@echo "Installing testbed and its development tools into .venv"
+	@$(INSTALL) '.[lint,test]'
 	@$(COMPILE)
 	@touch $@ .venv/installed

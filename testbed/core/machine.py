@@ -222,11 +222,13 @@ class Core:
             new.last_loss = ColdReason.REDEPLOYED if old.containers else old.last_loss
             self._retire(old)
         self._stem_cells.follow_functions()
+        self._requests.admit_parked()
 
     def _function_deleted(self, event: events.FunctionDeleted) -> None:
         if function := self.cluster.functions.pop(event.function, None):
             self._retire(function)
         self._stem_cells.follow_functions()
+        self._requests.admit_parked()
 
     def _retire(self, function: Function) -> None:
         """Calls that are running finish on the old code."""
@@ -246,6 +248,7 @@ class Core:
             self._note_traits(invoker, event.traits)
             if self.cluster.placement is not None or event.drain:
                 self._engage().invoker_changed(event)
+            self._requests.admit_parked()
 
     def _note_traits(self, invoker: Invoker, traits: Traits) -> None:
         if traits.taints or traits.max_containers is not None:  # which bind every function

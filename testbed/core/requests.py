@@ -67,6 +67,7 @@ class Requests:
         self._parks_until = self._cluster.now + REJOIN_GRACE_S
 
     def admit_parked(self) -> None:
+        """Whenever an invoker or a function has changed, since they may now suit each other."""
         for request in sorted(self._cluster.parked, key=attrgetter("arrived_at")):
             self.admit_again(request)
 

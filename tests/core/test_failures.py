@@ -4,6 +4,7 @@ from testbed.core import events
 from testbed.core.commands import Create, Remove, Run
 from testbed.core.outcomes import ErrorKind, Failure
 from testbed.core.records import StartRecord
+from testbed.core.specs import Traits
 from tests.rig import MI, Rig
 
 BROKEN = Failure(ErrorKind.INIT_FAILED, "no module named x")
@@ -138,3 +139,24 @@ def test_a_hung_launch_gives_up_its_turn_and_still_counts_if_it_starts():
     assert rig.wait(31)[-1] == Create("i0", "c2", "g")
     rig.start("c1")
     assert rig.records[-1] == StartRecord(rig.now, "c1", "engine-c1")
+
+
+@pytest.mark.parametrize(
+    ("change", "launches"),
+    [
+        (lambda rig: rig.deploy("f", 128), 1),
+        (lambda rig: rig.send(events.InvokerChanged("tainted", Traits(), False)), 1),
+        (lambda rig: rig.send(events.FunctionDeleted("f")), 0),
+    ],
+    ids=["smaller", "untainted", "deleted"],
+)
+def test_a_call_stops_waiting_for_a_lost_invoker_when_a_change_settles_it(change, launches):
+    rig = Rig(invokers=1)
+    rig.join("small", slots=1)
+    rig.join("tainted", taints=[{"key": "a", "effect": "NoSchedule"}])
+    rig.deploy("f", 256)
+    rig.send(events.InvokerLost("i0"))
+    rig.arrive("f")
+    assert rig.cluster.parked
+    change(rig)
+    assert not rig.cluster.parked and len(rig.cluster.containers) == launches

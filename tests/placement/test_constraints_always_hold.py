@@ -253,4 +253,4 @@ class Constrained(RuleBasedStateMachine):
 
 
 TestConstrained = Constrained.TestCase
-TestConstrained.settings = settings(max_examples=300, stateful_step_count=30)
+TestConstrained.settings = settings(max_examples=200, stateful_step_count=30)

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import shlex
 import shutil
 
 import numpy as np
@@ -16,7 +15,6 @@ from testbed.experiment.statistics import Ratio
 from testbed.report.figures import timeline
 from testbed.report.figures.drawing import draw
 from testbed.report.figures.paper import paper_files
-from testbed.report.page.details import command_to_repeat
 from testbed.report.page.lead import lead_of
 from testbed.report.page.write import write_report
 from tests.driver import rows_of
@@ -134,12 +132,3 @@ def test_the_verdict_claims_only_what_an_interval_shows():
         "Against a, b had 40 failed requests against 10, 75% fewer cold starts, "
         "20% more memory in use and no clear difference in p95 latency."
     )
-
-
-def test_the_command_to_repeat_a_comparison_names_the_saved_copy_of_a_policy_file(cli):
-    (cli.folder / "mine.py").write_text("from testbed.policy import cas as policy")
-    policies = ["--policy", "cas", "--policy", "./mine.py:keep_alive=1s"]
-    first = cli.json("compare", "quick", "--sim", *policies, "--repeats", 1, "--out", "out")
-    cli.folder /= "out"
-    again = cli.json(*shlex.split(command_to_repeat(draw(cli.folder)))[1:])
-    assert [it["latency_ms"] for it in again["runs"]] == [it["latency_ms"] for it in first["runs"]]

@@ -58,11 +58,13 @@ def test_a_comparisons_page_shows_its_figures_and_tells_stories(cli):
         )
         command = page.inner_text("#command")
 
+    (cli.folder / POLICY).unlink()  # the folder has its own copy
     path = {"PATH": f"{Path(sys.executable).parent}:{cli.environment['PATH']}"}
     again = subprocess.run(
         f"{command} --json", shell=True, cwd=out, env=cli.environment | path, capture_output=True
     )
-    assert json.loads(again.stdout)["policies"] == comparison["policies"]
+    medians = [it["medians"] for it in json.loads(again.stdout)["policies"]]
+    assert medians == [it["medians"] for it in comparison["policies"]]
 
 
 @pytest.mark.open_loop
