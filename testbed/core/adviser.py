@@ -57,8 +57,9 @@ class Adviser:
     def rescale_at(self, queue: Queue) -> float:
         if self.fault is None and (rescale_at := self.policy.rescale_at) is not None:
             try:
-                at = legality.check_seconds(rescale_at(queue, self._cluster), "rescale_at")
-                return max(at, self._cluster.now + MIN_RESCALE_DELAY_S)
+                if (at := rescale_at(queue, self._cluster)) is not inf:  # as after a warm call
+                    at = legality.check_seconds(at, "rescale_at")
+                    return max(at, self._cluster.now + MIN_RESCALE_DELAY_S)
             except BaseException as error:
                 self.blame(rescale_at, error)
         return inf

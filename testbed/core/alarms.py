@@ -24,13 +24,14 @@ class Alarms(Generic[Key]):
         self.next_at = inf
 
     def set(self, key: Key, at: float) -> None:
+        if at == inf:  # nothing would ever drop the key
+            self._deadlines.pop(key, None)
+            return
         self._deadlines[key] = at
         if at < self._in_heap_at.get(key, inf):
             self._in_heap_at[key] = at
             heappush(self._heap, (at, next(self._tie_breaker), key))
             self.next_at = self._heap[0][0]
-        elif at == inf:  # nothing would ever drop the key
-            self.clear(key)
 
     def clear(self, key: Key) -> None:
         self._deadlines.pop(key, None)

@@ -174,7 +174,7 @@ class Planner:
         queue.wanted = self._adviser.scale(queue) if is_policys else len(queue.waiting)
         if queue.coming and len(queue.containers) > queue.wanted:
             self._cancel_surplus(queue)
-        if self._policy.shrinks:
+        if self._policy.shrinks and len(queue.containers) > queue.wanted:
             self._remove_surplus(queue)
         if (placement := self._cluster.placement) is not None:
             queue.blocked = placement.blocks(queue)

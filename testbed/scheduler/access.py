@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from hmac import compare_digest
 
 from testbed.api import viewing_key
@@ -10,6 +11,11 @@ from testbed.core.outcomes import ErrorKind
 from testbed.scheduler.replies import RefusedError
 
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+
+
+@lru_cache(maxsize=8)
+def _is_loopback(host: str) -> bool:
+    return bool(LOOPBACK.fullmatch(host))
 
 
 def is_token(offered: str, token: str) -> bool:
@@ -42,7 +48,7 @@ class Access:
         Beyond loopback a testbed goes by any name, and the token keeps pages out.
         """
         host = headers.get("Host", "")
-        if self.is_on_loopback and not LOOPBACK.fullmatch(host):
+        if self.is_on_loopback and not _is_loopback(host):
             raise RefusedError(ErrorKind.FORBIDDEN, "address the testbed as 127.0.0.1 or localhost")
         if "Origin" in headers and headers["Origin"] != f"http://{host}":
             raise RefusedError(ErrorKind.FORBIDDEN, "pages of other origins may not use it")

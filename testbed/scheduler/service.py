@@ -10,6 +10,7 @@ from time import perf_counter
 
 from testbed.api import LogLine
 from testbed.core import commands, events
+from testbed.core.adviser import PolicyFault
 from testbed.core.machine import Core
 from testbed.core.records import MoveRecord, Record, RequestRecord
 from testbed.core.specs import FunctionSpec, GangTerms
@@ -48,6 +49,7 @@ class Scheduler:
         self.core = Core(policy.make(), settings.limits, settings.seed, self.record, settings.rules)
         self.rules_digest = settings.rules.digest()
         self._moves: list[MoveRecord] = []
+        self._logged_fault: PolicyFault | None = None
         self._loop = asyncio.get_running_loop()
         self._began = perf_counter()
         self._timer: asyncio.TimerHandle | None = None
@@ -106,7 +108,6 @@ class Scheduler:
         )
 
     def handle(self, event: events.Event) -> None:
-        had_fault = self.core.fault is not None
         try:
             for command in self.core.handle(event, self.now):
                 self._carry_out(command)
@@ -114,7 +115,8 @@ class Scheduler:
             # The state can no longer be trusted. Invokers clean up when their links close.
             logger.exception("the scheduler failed while handling %s", event)
             os._exit(1)
-        if not had_fault and (fault := self.core.fault):
+        if (fault := self.core.fault) and fault is not self._logged_fault:
+            self._logged_fault = fault
             logger.error("%s", fault.message, exc_info=fault.error)
 
     def _carry_out(self, command: commands.Command) -> None:

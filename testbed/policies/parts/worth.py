@@ -69,8 +69,9 @@ class Worth:
 
     def _to_recent_calls(self, function: Function, nth: int) -> float:
         calls = self.forecast.history.of(function)
-        each_s = calls.mean_wait_s(nth - 1) - calls.mean_wait_s(nth)
-        return each_s * calls.count.at(self.forecast.now)
+        if not (without_s := calls.mean_wait_s(nth - 1)):  # as for most warm calls
+            return 0
+        return (without_s - calls.mean_wait_s(nth)) * calls.count.at(self.forecast.now)
 
     def _to_slow_calls(self, queue: Queue) -> float:
         """A large pool of slow calls can fall behind for minutes, and no short replay shows it."""
