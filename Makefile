@@ -48,7 +48,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	@echo "Installing testbed into .venv"
+	@echo "Installing testbed into .venv, which takes about a minute"
 	@$(INSTALL) '.[figures]'
 	@$(COMPILE)
 	@touch $@

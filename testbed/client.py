@@ -1,5 +1,6 @@
 """A client for the HTTP API, under the CLI and `testbed.sdk`."""
 
+import os
 import time
 from collections.abc import Callable, Iterable
 from string import punctuation
@@ -171,10 +172,11 @@ class Client:
         except (httpx.InvalidURL, httpx.UnsupportedProtocol):
             raise BadInputError(f"{self.url!r} is not a URL like http://127.0.0.1:8640") from None
         except httpx.TransportError as error:
-            raise UnavailableError(
-                f"the scheduler at {self.url} does not answer ({error}); "
-                "if it has stopped, `testbed up` starts it again with its functions"
-            ) from None
+            advice = "if it has stopped, `testbed up` starts it again with its functions"
+            if os.environ.get("TESTBED_URL", "").rstrip("/") == self.url:
+                advice = "start it, or check TESTBED_URL"
+            problem = f"the scheduler at {self.url} does not answer ({error})"
+            raise UnavailableError(f"{problem}; {advice}") from None
 
     def _decode(self, kind: type[T], response: httpx.Response) -> T:
         try:

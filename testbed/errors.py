@@ -25,7 +25,8 @@ class UnavailableError(UserFacingError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that a name is unknown, and suggest the nearest that is not."""
     names = list(known)
-    if nearest := get_close_matches(str(name).lower(), names, n=1):
+    with_suffix = [it for it in names if it.rpartition(".")[0] == name]
+    if nearest := get_close_matches(str(name).lower(), names, n=1) or with_suffix:
         return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
     listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return f"unknown {kind} {name!r}; " + (f"choose from {listed}" if names else "there are none")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from testbed.bundled import WORKLOADS
 from testbed.errors import BadInputError, UnavailableError
 from testbed.quantities import Size
 
@@ -15,7 +16,7 @@ def read_bytes(path: Path, limit: Size) -> bytes:
         with path.open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+        raise unreadable(path, error) from None
     if len(content) > limit:
         raise BadInputError(f"{path} is over the limit of {limit}")
     return content
@@ -26,6 +27,18 @@ def read_text(path: Path, limit: Size) -> str:
         return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise not_utf8(path, error) from None
+
+
+def unreadable(path: Path, error: OSError) -> BadInputError:
+    hint = hint_for_missing(path) if isinstance(error, FileNotFoundError) else ""
+    return BadInputError(f"cannot read {path}: {error.strerror}{hint}")
+
+
+def hint_for_missing(path: Path) -> str:
+    """The docs' paths are a checkout's, and an installed testbed has those files elsewhere."""
+    bundled = WORKLOADS / os.path.relpath(path, WORKLOADS.name)
+    is_there = ".." not in bundled.parts and bundled.exists()
+    return f"; the bundled one is {bundled}" if is_there else ""
 
 
 def not_utf8(path: Path, error: UnicodeDecodeError, lines_before: int = 0) -> BadInputError:

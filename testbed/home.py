@@ -98,5 +98,5 @@ def locate_testbed() -> tuple[str, str]:
             )
         return running.url, token or home.token()
     if not url:
-        raise UnavailableError("no testbed is up; start one with `testbed up`")
+        raise UnavailableError("no testbed is up; start one with `testbed up`, or set TESTBED_URL")
     return url, token  # this home's token is not for another testbed to see

@@ -13,6 +13,7 @@ import msgspec
 
 from testbed.core.specs import DEFAULT_NETWORK, FunctionSpec, Needs
 from testbed.errors import BadInputError
+from testbed.files import unreadable
 from testbed.quantities import Duration, Size
 from testbed.recipe import Recipe, requirements_among
 from testbed.runtimes import PYTHON, runtimes, runtimes_by_entry
@@ -115,7 +116,7 @@ def read_code(path: Path, left_out: Collection[Path] = ()) -> dict[str, bytes]:
             _check_size(str(path), len(files) + 1, size)
             files[name] = file.read_bytes()
     except OSError as error:
-        raise BadInputError(f"cannot read {error.filename}: {error.strerror}") from None
+        raise unreadable(Path(error.filename or path), error) from None
     return files
 
 

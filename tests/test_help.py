@@ -30,3 +30,22 @@ def test_help_is_grouped_and_ends_with_examples(cli):
     assert one.startswith("Usage: testbed compare [OPTIONS] WORKLOAD [-- LOCUST_ARGS]")
     assert "[required]" in one and "[default: 3]" in one
     assert "Examples:\n  testbed compare demo" in one
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("deploy mine.py hello", "deploy hello mine.py"),
+        ("deploy hello workloads/functions/hello.py", "the bundled one is /"),
+        ("place workloads/snapshots/zones.yaml", "the bundled one is /"),
+        ("run quick --locustfile workloads/locustfiles/spike.py", "the bundled one is /"),
+        ("run w", "did you mean 'w.yaml'"),
+        ("run quick --sim --policy mine", "did you mean 'mine.py'"),
+        ("explain results", "--run results"),
+    ],
+)
+def test_a_newcomers_mistake_is_met_with_what_to_type(cli, arguments, advice):
+    (cli.folder / "results").mkdir()
+    for name in ("mine.py", "w.yaml"):
+        (cli.folder / name).touch()
+    assert advice in cli(*arguments.split(), code=2).stderr

@@ -9,6 +9,7 @@ from testbed.cli.common import Policy, add_report, present, say
 from testbed.cli.run_options import LOAD, RunOptions, warn_if_too_much, with_run_options
 from testbed.errors import BadInputError, UnavailableError, UserFacingError
 from testbed.limits import MAX_REPEATS
+from testbed.words import plural
 
 if TYPE_CHECKING:
     from testbed.experiment.summary import Summary
@@ -42,7 +43,7 @@ def run(
     from testbed.report.results import show_run
 
     if listen and not existing:
-        raise BadInputError("other machines cannot reach a private testbed; add --existing")
+        raise BadInputError("--listen is for a testbed that is up: add --existing, and no --sim")
     if existing:
         summary, folder = _run_on_existing(options, policy, listen)
     else:
@@ -127,7 +128,9 @@ def _run_on_existing(
         plan = plan_run_on(status, workload, policy, options.seed)
         warn_if_too_much(plan.workload, status.engines, options.seed)
         folder = choose_folder(options.out, f"{workload.name}-{plan.policy}")
-        if workers.listen:
-            say(f"It starts when --workers {workers.count} have joined, with `testbed worker`.")
+        title = "Run, once they have joined" if workers.listen else "Run"
+        if address := workers.listen:
+            command = f"testbed worker {address.host}:{address.port}"
+            say(f"Waiting for {plural(workers.count, 'worker')}; start each with `{command}`")
         with TerminalProgress() as progress:
-            return run_on(client, plan, folder, progress, workers=workers), folder
+            return run_on(client, plan, folder, progress, title, workers=workers), folder

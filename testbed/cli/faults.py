@@ -64,7 +64,12 @@ def fault(
 
 def soak(
     duration: Annotated[str, typer.Option(metavar="DURATION", help="Of the load.")] = "15m",
-    every: Annotated[str, typer.Option(metavar="DURATION", help="Between faults.")] = "10s",
+    every: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION", help="Between faults. [default: 10s, or less in a short soak]"
+        ),
+    ] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Draws the load and the faults.")
     ] = 1,
@@ -82,7 +87,7 @@ def soak(
     from testbed.soak.plan import CLUSTER, SoakPlan
     from testbed.soak.run import run_soak
 
-    plan = SoakPlan(Duration.parse(duration), Duration.parse(every), seed)
+    plan = SoakPlan.of(Duration.parse(duration), Duration.parse(every) if every else None, seed)
     setup = prepare_engine(EngineKind.DOCKER, CLUSTER)
     folder = choose_folder(out, "soak")
     with TerminalProgress() as progress:

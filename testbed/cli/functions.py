@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli.common import PLACEMENT, Cpu, Labels, MaxContainers, Resources, say
-from testbed.errors import UnavailableError, UserFacingError
+from testbed.errors import BadInputError, UnavailableError, UserFacingError
 
 if TYPE_CHECKING:
     from testbed.client import Client, Invoked
@@ -83,6 +83,8 @@ def deploy(
     from testbed.quantities import Duration, Size
     from testbed.variables import gather_variables
 
+    if not path.exists() and Path(name).exists():
+        raise BadInputError(f"cannot find {path}; the name comes first: deploy {path} {name}")
     size, timeout_s = int(Size.parse(memory)), float(Duration.parse(timeout))
     pairs = (setting.partition("=") for setting in env or [])
     variables = gather_variables({key: it if has else None for key, has, it in pairs}, env_file)

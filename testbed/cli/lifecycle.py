@@ -17,6 +17,7 @@ from testbed.cli.common import (
 )
 from testbed.errors import BadInputError, UnavailableError
 from testbed.limits import MAX_LOCAL_INVOKERS, USUAL_PORT, EngineKind
+from testbed.words import in_a_list
 
 if TYPE_CHECKING:
     from testbed.api import Status
@@ -79,12 +80,18 @@ def up(
                     f"a testbed is up at {client.url} already, with other settings; "
                     "`testbed down` stops it, and another TESTBED_HOME runs a second one"
                 )
+            before = {it.name: it.revision for it in client.status().functions}
             client.deploy_changed(setting.packages)
             if cluster.stem_cells:
                 client.wait_for_launches()
+    for spec in (package.spec() for package in setting.packages):
+        if before.get(spec.name, spec.revision) != spec.revision:
+            say(f"warning: {file} has replaced the function {spec.name} that was deployed")
     print(f"The testbed is {'already ' if was_up else ''}up at {client.url}")
     print(f"Dashboard: {client.dashboard_url}")
     print(f"Engine: {engine} at {setup.info.endpoint}")
+    if setting.packages:
+        print(f"Functions: {in_a_list(it.name for it in setting.packages)}")
     print(f"Policy: {policy}. Invokers: {len(cluster.each_invoker())}.", flush=True)
     if foreground:
         with suppress(KeyboardInterrupt):

@@ -82,6 +82,8 @@ def explain(
 
     if request is not None and slowest:
         raise BadInputError("give a request's id or --slowest, not both")
+    if request is not None and not folder and Path(request).is_dir():
+        raise BadInputError(f"{request} is a folder; give it as --run {request}")
     if folder:
         from testbed.report.saved.run import stories_in
 

@@ -118,10 +118,11 @@ def worker(
 
     $ testbed worker 10.0.0.5 --processes 2
     """
-    import subprocess
+    from subprocess import PIPE, Popen
 
     from testbed.client import Client
     from testbed.errors import UnavailableError
+    from testbed.load.suite import why_locust_stopped
     from testbed.load.workers import Address, locust_for_schedules, worker_options
     from testbed.scratch import scratch_folder
 
@@ -130,6 +131,10 @@ def worker(
         client.status()  # a wrong address or token shows now, and not in the run
         say(f"Waiting for the run at {master}")
         how = locust_for_schedules(options, client.url, client.token, folder)
-        with subprocess.Popen(**how, stdin=subprocess.PIPE) as locust:
+        with (
+            (log := folder / "locust.log").open("wb") as errors,
+            Popen(**how, stdin=PIPE, stderr=errors, start_new_session=True) as locust,
+        ):
             if locust.wait():
-                raise UnavailableError("Locust's worker failed")
+                cause = why_locust_stopped(log.read_text(errors="replace"))
+                raise UnavailableError(f"the run went away, or was never reached: {cause}")

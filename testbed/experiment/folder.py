@@ -12,7 +12,7 @@ import msgspec
 
 from testbed.core.records import Record
 from testbed.errors import BadInputError, UnavailableError
-from testbed.files import read_text, write_atomically
+from testbed.files import read_text, unreadable, write_atomically
 from testbed.quantities import Size
 
 DEFAULT_PARENT = Path("testbed-runs")
@@ -88,7 +88,7 @@ def read_in_blocks(path: Path) -> Iterator[str]:
             while block := file.read(2**18) + file.readline():
                 yield block
     except OSError as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+        raise unreadable(path, error) from None
     except UnicodeDecodeError:
         raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 

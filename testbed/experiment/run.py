@@ -64,7 +64,7 @@ class LiveRunner:
                 functions=functions,
                 rules=run.workload.rules,
             )
-            title = f"Run {number} of {len(jobs)}"
+            title = f"Run {number} of {len(jobs)}" if len(jobs) > 1 else "Run"
             with private_testbed(blueprint) as testbed, testbed.client() as client:
                 summary = run_on(client, run, folder, progress, title, testbed.death, self.workers)
                 save_logs(testbed, folder)

@@ -23,6 +23,7 @@ from testbed.children import allow_many_sockets
 from testbed.load.dealer import Dealer, proof_of
 from testbed.load.exchange import Sample, Share
 from testbed.load.inside_locust import exit_with_parent, id_and_outcome_of
+from testbed.words import plural
 
 URL, TOKEN = os.environ["TESTBED_URL"], os.environ["TESTBED_TOKEN"]
 CLOCK_READINGS = 8
@@ -34,7 +35,9 @@ runners.MASTER_HEARTBEAT_TIMEOUT = 10  # so that workers stop sending soon after
 def take_a_part(environment: Environment, **_: object) -> None:
     allow_many_sockets()
     gevent.spawn(exit_with_parent)
-    if not isinstance(environment.runner, runners.WorkerRunner):
+    if isinstance(environment.runner, runners.WorkerRunner):
+        environment.process_exit_code = 1  # until it has done its part
+    else:
         Dealer(environment.runner, URL, TOKEN)
 
 
@@ -62,6 +65,7 @@ class Sender:
 
     def send_a_share(self) -> None:
         if (dealt := self._ask("share", proof_of(self._runner.client_id, TOKEN))) is None:
+            self._finish("The run has enough workers already.")
             return
         share = msgspec.msgpack.decode(dealt, type=Share)
         bodies, in_flight = [params.decode() for params in share.params], Group()
@@ -78,6 +82,7 @@ class Sender:
         gc.freeze()  # a full collection would make the sends late
         ahead_s = self._lead_of_the_masters_clock()
         began = self._ask("start") - ahead_s
+        print(f"Sending {plural(len(share.calls), 'request')}", flush=True)
         gevent.spawn(self._keep_reporting)
         for position, at_s, function, params, query in share.calls:
             while (early_s := began + at_s - perf_counter()) > 0:
@@ -85,7 +90,12 @@ class Sender:
             in_flight.spawn(self._send, position, began + at_s, function, query, bodies[params])
         in_flight.join()
         self._report()
+        self._finish("All are answered.")
         self._runner.send_message("done")
+
+    def _finish(self, news: str) -> None:
+        print(news, flush=True)
+        self._environment.process_exit_code = 0
 
     def _lead_of_the_masters_clock(self) -> float:
         """Cristian's method: it is right to within half of the quickest round trip."""

@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 
 from testbed.errors import BadInputError
-from testbed.files import read_bytes
+from testbed.files import hint_for_missing, read_bytes
 from testbed.load.exchange import FATAL, SURVEY_FILE, Survey
 from testbed.load.schema import LocustEntry
 from testbed.quantities import Size
@@ -31,7 +31,7 @@ class Suite:
         paths = [(folder / name.strip()).resolve() for name in entry.file.split(",")]
         for path in paths:
             if not path.exists():
-                raise BadInputError(f"there is no {path}")
+                raise BadInputError(f"there is no {path}{hint_for_missing(path)}")
         return cls(paths, entry)
 
     def command(self, module: str, scratch: Path, url: str) -> list[str]:

@@ -95,7 +95,8 @@ def find_source(name: str) -> Source:
         return Source(BUILT_IN[name], Path(inspect.getfile(BUILT_IN[name])).read_bytes())
     for entry_point in entry_points(group=ENTRY_POINTS, name=name):
         return _users_code(partial(_from_entry_point, entry_point))
-    raise BadInputError(unknown("policy", name, policy_names()))
+    here = [file.name for file in Path().glob("*.py") if file.stem == name]
+    raise BadInputError(unknown("policy", name, [*policy_names(), *here]))
 
 
 def _from_entry_point(entry_point: EntryPoint) -> Source:

@@ -10,6 +10,7 @@ from testbed.experiment.figures import FIGURE_NAMES
 from testbed.experiment.summary import INTERRUPTED
 from testbed.report.numbers import TextTable, number, percent_change
 from testbed.report.run_text import comparison_notes
+from testbed.words import plural
 
 # Any one of these can be bought with the others, so they are shown even if they are not judged.
 ALWAYS_SHOWN = {
@@ -33,7 +34,7 @@ def title(check: Check) -> str:
     *baseline, candidate = (each.policy for each in check.policies)
     against = baseline[0] if baseline else "the workload's expect lines"
     saved = f" (saved in {check.baseline_folder})" if check.baseline_folder else ""
-    repeats = f"{len(check.seeds)} repeat{'' if len(check.seeds) == 1 else 's'}"
+    repeats = plural(len(check.seeds), "repeat")
     return f"{candidate} against {against}{saved}: {check.workload} on {check.engine}, {repeats}"
 
 
@@ -46,7 +47,9 @@ def table(check: Check) -> TextTable:
             row = [name, *(number(each.medians[name]) for each in check.policies)]
             if finding := findings.get(name):
                 row += [_change(finding), _amount(finding, finding.tolerance), finding.verdict]
-            rows.append(row + [""] * (1 + len(check.policies) + len(judged) - len(row)))
+            elif judged:
+                row += ["", "", "not judged"]
+            rows.append(row)
     sides = ["Baseline", "Candidate"][-len(check.policies) :]
     return TextTable(["Figure", *sides, *judged], rows)
 

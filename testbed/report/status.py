@@ -14,7 +14,9 @@ from testbed.words import plural
 
 def show_status(console: Console, status: Status) -> None:
     scheduler = status.scheduler
-    console.print(f"{status.url}: policy {status.policy}, engine {status.engine}", style="bold")
+    console.print(
+        f"{status.url}: policy {status.policy}, engine {status.engine or 'none'}", style="bold"
+    )
     console.print(f"{plural(scheduler.running, 'request')} running, {scheduler.queued:,} queued\n")
     if scheduler.policy_fault:
         refusal = f"Every call is refused until `testbed down`: {scheduler.policy_fault}\n"
@@ -26,13 +28,15 @@ def show_status(console: Console, status: Status) -> None:
     for invoker in status.invokers:
         invokers.add_row(
             invoker.name,
-            invoker.state,
+            invoker.state + ", cordoned" * (CORDON in invoker.traits.taints),
             f"{invoker.reserved >> 20}/{invoker.memory >> 20}Mi",
             by_phase(it.state for it in invoker.containers),
             f"{invoker.conditions.cpu_percent:.0f}%",
             f"{invoker.conditions.memory_available / 2**30:.1f}Gi",
         )
-    console.print(invokers, "")
+    console.print(
+        invokers if status.invokers else "No invoker has joined; `testbed invoker` adds one.", ""
+    )
     for invoker in status.invokers:
         if marks := marks_of(invoker.traits):
             console.print(f"{invoker.name}: {', '.join(marks)}", soft_wrap=True)

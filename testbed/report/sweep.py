@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from testbed.experiment.sweep import Outcome, Point, Range, Sweep
-from testbed.report.numbers import number
+from testbed.report.numbers import TITLES, number
 from testbed.report.terminal import harmless, make_table
 
 COLUMNS = {
@@ -27,7 +27,9 @@ def show_sweep(console: Console, sweep: Sweep) -> None:
     repeats = len(sweep.seeds)
     method = f"medians of {repeats} repeats" if repeats > 1 else "one run for each value"
     bounded = {it.figure: it.figure for run in sweep.runs for it in run.expect}
-    columns = COLUMNS | {name: name for name in bounded if name not in COLUMNS}
+    columns = COLUMNS | {
+        name: TITLES.get(name, name).strip() for name in bounded if name not in COLUMNS
+    }
     for found in sweep.ranges:
         points = [point for point in sweep.points if point.policy == found.policy]
         say(f"\n{sweep.workload} on {sweep.engine} under {found.policy}, {method}\n", "bold")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 from random import Random
+from typing import Self
 
 import msgspec
 import yaml
@@ -17,6 +18,7 @@ from testbed.load.workload import Workload, read_workload
 from testbed.quantities import Duration, Size
 
 ROUNDS = 3
+USUALLY_EVERY_S = 10.0
 CLUSTER = ClusterEntry(invokers=4, memory=Size.parse("512Mi"), pause_after=Duration(1))
 INVOKERS = [it.name for it in CLUSTER.each_invoker()]
 NEVER_KILLED = INVOKERS[:2]  # a new process would hide a leak
@@ -31,6 +33,11 @@ class SoakPlan:
     duration_s: float
     every_s: float
     seed: int
+
+    @classmethod
+    def of(cls, duration_s: float, every_s: float | None, seed: int) -> Self:
+        usual_s = min(USUALLY_EVERY_S, duration_s / ROUNDS)
+        return cls(duration_s, usual_s if every_s is None else every_s, seed)
 
     def __post_init__(self) -> None:
         if not 15 <= self.duration_s <= 3 * 3600:

@@ -108,3 +108,11 @@ def test_no_engine_is_one_line_and_exit_3(cli, command, environment, message):
     environment = {key: value.format(folder=cli.folder) for key, value in environment.items()}
     [line] = cli(*command.split(), code=3, **environment).stderr.splitlines()
     assert message in line and not (cli.folder / "testbed-runs").exists()
+
+
+def test_up_with_a_workload_says_which_function_it_replaces(cli, docker, workload_file):
+    path = workload_file("cluster: {invokers: 1}\nfunctions: [{name: f}, {name: g}]")
+    first = cli.up(path)
+    assert "Functions: f and g" in first.stdout and "replaced" not in first.stderr
+    cli.deploy("f", SLEEPER)
+    assert cli.up(path).stderr.count("has replaced the function f") == 1

@@ -52,6 +52,17 @@ def test_a_lost_worker_makes_the_run_invalid_and_its_share_is_not_sent_again(
     eventually(lambda: not alive(processes))
 
 
+def test_a_worker_whose_run_is_killed_says_so(cli, docker, workload_file):
+    cli.up("--invokers", 1)
+    address = "{}:{}".format(*Address("127.0.0.1", 0).bound())
+    run = cli.spawn("run", workload_file(ENDLESS), "--existing", f"--listen={address}")
+    worker = cli.spawn("worker", address)
+    assert worker.stdout.readline() == "Sending 1,200 requests\n"
+    run.kill()
+    assert f"`testbed worker {address}`" in run.communicate()[1]
+    assert "the run went away" in worker.communicate()[1] and worker.returncode == 3
+
+
 def test_a_worker_without_the_token_is_given_no_share(cli, docker, workload_file):
     cli.up("--invokers", 1)
     address = Address("127.0.0.1", 0).bound()

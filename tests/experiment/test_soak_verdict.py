@@ -9,6 +9,7 @@ import pytest
 from testbed.experiment.figures import Requests
 from testbed.experiment.recovery import FaultOutcome
 from testbed.experiment.summary import Summary
+from testbed.soak.plan import SoakPlan
 from testbed.soak.verdict import Evidence, Usage, judge
 
 RUN = msgspec.json.decode(
@@ -46,3 +47,7 @@ def test_the_verdict_names_what_was_broken(change, broken):
     soak = judge(replace(Evidence(one_round(), usage=grown(), records=[10, 20]), **change), seed=1)
     assert [it.title.split()[0] for it in soak.promises if not it.kept] == broken
     assert soak.passes == (not broken)
+
+
+def test_the_shortest_soak_needs_no_other_flag():
+    assert (SoakPlan.of(15, None, 1).every_s, SoakPlan.of(900, None, 1).every_s) == (5, 10)

@@ -36,7 +36,7 @@ class ProcessEngine:
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
         cores, memory = psutil.cpu_count() or 1, psutil.virtual_memory().total
         version = platform.python_version()
-        info = EngineInfo("process", platform.node(), "local processes", version, cores, memory)
+        info = EngineInfo("process", platform.node(), "localhost", version, cores, memory)
         return EngineSetup(info, ProcessEngine.build(Recipe(), announce))
 
     @staticmethod

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from testbed.errors import BadInputError
-from testbed.files import not_utf8
+from testbed.files import not_utf8, unreadable
 from testbed.quantities import Size
 
 MAX_FILE_SIZE = Size.parse("1Gi")
@@ -106,4 +106,4 @@ def open_table(path: Path) -> Iterator[Table]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield Table(path, file)
     except OSError as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+        raise unreadable(path, error) from None
