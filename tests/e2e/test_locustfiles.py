@@ -110,9 +110,11 @@ def _(environment, **_):
 
 
 def test_a_fast_users_judgement_counts_too(testbed):
-    deed = f"with {CALL[:-1]}, catch_response=True) as response: response.failure('no')"
-    summary, rows = run(testbed, suite(testbed, deed, "FastHttpUser"), "-t1s", code=1)
-    assert {row["outcome"] for row in rows} == {"locust_failure"} and summary["valid"]
+    deed = f"""with {CALL[:-1]}, catch_response=True) as response:
+            response.failure("no")
+        self.environment.runner.quit()"""
+    summary, rows = run(testbed, suite(testbed, deed, "FastHttpUser"), "-t60s", code=1)
+    assert [row["outcome"] for row in rows] == ["locust_failure"] and summary["valid"]
 
 
 def test_a_suite_that_calls_nothing_is_invalid(testbed):
