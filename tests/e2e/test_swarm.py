@@ -17,7 +17,8 @@ from tests.driver import Driver, containers_of, eventually, rows_of
 from tests.engines import Network, PrivateDaemon
 from tests.wheels import write_wheel
 
-pytestmark = [pytest.mark.open_loop, pytest.mark.timeout(600)]
+# Not `open_loop`: it allows for lag, and loading its images would spoil those that do not.
+pytestmark = pytest.mark.timeout(600)
 
 CHECKOUT = Path(__file__).parents[2]
 COUNTED = """

@@ -2,10 +2,10 @@
 cluster: {invokers: 1, memory: 128Mi}
 policy: kubernetes
 functions:
-  - {name: batch, memory: 64Mi, run: 3s}
+  - {name: batch, memory: 64Mi, run: 4s}
   - {name: urgent, memory: 64Mi, run: 10ms, scheduling: {priority: 100}}
 load:
   - {function: batch, pattern: bursts, size: 2, every: 1s, duration: 1s}
-  - {function: urgent, pattern: periodic, start: 2s, every: 1s, duration: 1s}
+  - {function: urgent, pattern: periodic, start: 3s, every: 1s, duration: 1s}
 expect:
   requests.failed: "== 1"
