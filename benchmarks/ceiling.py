@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.finding import Finding
-from benchmarks.idle import cpu_s
+from benchmarks.idle import cores_used
 from benchmarks.noop import testbed_with_noop
 from benchmarks.warm import WARM_UP_S, latencies_ms, port_of, warm_round
 from testbed.client import Client
@@ -51,16 +51,11 @@ class Side:
     def take_a_turn(self) -> Round:
         self.thaw()
         time.sleep(WAKE_S)
-        groups = [self._scheduler], self._invokers
-        before = [cpu_s(group) for group in groups]
-        time.sleep(IDLE_S)
-        idle = [
-            (cpu_s(it) - was) / IDLE_S / len(it) for it, was in zip(groups, before, strict=True)
-        ]
+        scheduler, invokers = cores_used([[self._scheduler], self._invokers], IDLE_S)
         latencies_ms(self._port, 8, WAKE_S)  # its containers may have been paused
         busy = warm_round(self._port)
         self.freeze()
-        return Round(*busy, *idle)
+        return Round(*busy, scheduler, invokers / len(self._invokers))
 
 
 @contextmanager

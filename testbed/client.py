@@ -94,12 +94,13 @@ class Client:
         body = msgspec.json.encode(package)
         self._ask(object, "PUT", _path_of(package.name), content=body, timeout=None)  # pip may run
 
-    def deploy_changed(self, packages: Iterable[Package]) -> None:
-        """Leaves alone what is deployed as it is already, so that its containers stay warm."""
-        deployed = {function.revision for function in self.status().functions}
-        for package in packages:
-            if package.spec().revision not in deployed:
-                self.deploy(package)
+    def deploy_changed(self, packages: Iterable[Package]) -> list[str]:
+        """Returns the names that it replaced. What has not changed keeps its warm containers."""
+        deployed = {function.name: function.revision for function in self.status().functions}
+        changed = [it for it in packages if it.spec().revision != deployed.get(it.name)]
+        for package in changed:
+            self.deploy(package)
+        return [it.name for it in changed if it.name in deployed]
 
     def delete(self, function: str) -> None:
         self._ask(object, "DELETE", _path_of(function))

@@ -6,7 +6,7 @@ import typer
 
 from testbed.cli.common import Json, Out, prepare_engine, present, say
 from testbed.errors import BadInputError, UserFacingError, unknown
-from testbed.limits import MAX_SEED, EngineKind
+from testbed.limits import DEFAULT_SEED, MAX_SEED, EngineKind
 
 
 def fault(
@@ -72,7 +72,7 @@ def soak(
     ] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, metavar="N", help="Draws the load and the faults.")
-    ] = 1,
+    ] = DEFAULT_SEED,
     out: Out = None,
     as_json: Json = False,
 ) -> None:

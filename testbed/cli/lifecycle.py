@@ -80,13 +80,11 @@ def up(
                     f"a testbed is up at {client.url} already, with other settings; "
                     "`testbed down` stops it, and another TESTBED_HOME runs a second one"
                 )
-            before = {it.name: it.revision for it in client.status().functions}
-            client.deploy_changed(setting.packages)
+            replaced = client.deploy_changed(setting.packages)
             if cluster.stem_cells:
                 client.wait_for_launches()
-    for spec in (package.spec() for package in setting.packages):
-        if before.get(spec.name, spec.revision) != spec.revision:
-            say(f"warning: {file} has replaced the function {spec.name} that was deployed")
+    for name in replaced:
+        say(f"warning: {file} has replaced the function {name} that was deployed")
     print(f"The testbed is {'already ' if was_up else ''}up at {client.url}")
     print(f"Dashboard: {client.dashboard_url}")
     print(f"Engine: {engine} at {setup.info.endpoint}")

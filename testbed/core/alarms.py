@@ -25,7 +25,7 @@ class Alarms(Generic[Key]):
 
     def set(self, key: Key, at: float) -> None:
         if at == inf:  # nothing would ever drop the key
-            self._deadlines.pop(key, None)
+            self.clear(key)
             return
         self._deadlines[key] = at
         if at < self._in_heap_at.get(key, inf):

@@ -4,8 +4,6 @@ A share is dealt once. If its worker is lost, the run is invalid, and no request
 """
 
 import hmac
-import os
-import sys
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NoReturn
@@ -15,8 +13,8 @@ import msgspec
 from locust.runners import STATE_MISSING, MasterRunner
 from msgspec.structs import replace
 
-from testbed.load.exchange import FATAL, ORDERS_FILE, SAMPLES_FILE, Orders
-from testbed.load.inside_locust import run_errands
+from testbed.load.exchange import ORDERS_FILE, SAMPLES_FILE, Orders
+from testbed.load.inside_locust import give_up, run_errands
 
 HEAD_START_S = 0.1  # for the word to reach every worker
 WATCH_EVERY_S = 0.5
@@ -87,8 +85,7 @@ class Dealer:
     def _fail(self, problem: str) -> NoReturn:
         self._runner.send_message("quit")
         gevent.sleep(HEAD_START_S)
-        print(f"{FATAL}{problem}", file=sys.stderr, flush=True)
-        os._exit(1)
+        give_up(problem)
 
 
 def _host_of(worker: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import sys
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 
 import gevent
 import msgspec
@@ -37,12 +37,12 @@ def run_errands(errands: list[Errand], url: str, token: str) -> None:
         except requests.RequestException as error:
             problem = str(error)
         if problem:
-            print(
-                f"{FATAL}{errand.path} failed at {errand.at_s:g}s: {problem}",
-                file=sys.stderr,
-                flush=True,
-            )
-            os._exit(1)
+            give_up(f"{errand.path} failed at {errand.at_s:g}s: {problem}")
+
+
+def give_up(problem: str) -> NoReturn:
+    print(f"{FATAL}{problem}", file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def exit_with_parent() -> None:

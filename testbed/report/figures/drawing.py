@@ -11,8 +11,6 @@ from testbed.report.figures.timeline import timeline_of, window_from
 from testbed.report.saved.result import Result, read_result, runs_to_draw
 from testbed.report.saved.run import Replay
 
-SLOWEST_SHOWN = 6
-
 
 @dataclass(frozen=True)
 class Drawing:
@@ -28,7 +26,7 @@ def draw(folder: Path, from_s: float = 0.0) -> Drawing:
     runs = runs_to_draw(folder, result)
     window = window_from(from_s, [run.calls for run in runs.values()])
     replays = {
-        label: Replay(run, [*run.calls.slowest(SLOWEST_SHOWN), *window.rows_in(run.calls)])
+        label: Replay(run, [*run.calls.slowest_shown, *window.rows_in(run.calls)])
         for label, run in runs.items()
     }
     drawn = [

@@ -15,7 +15,7 @@ from testbed.load.snapshot import POLICY_FILE
 from testbed.load.workload import IN_RUN_FOLDER
 from testbed.policies.catalog import split_label
 from testbed.policies.sources import is_file
-from testbed.report.figures.drawing import SLOWEST_SHOWN, Drawing
+from testbed.report.figures.drawing import Drawing
 from testbed.report.numbers import TextTable, number
 from testbed.report.run_text import fault_table
 from testbed.report.saved.calls import Calls
@@ -89,7 +89,7 @@ def _options(run: SavedRun, source: Path, seed: int) -> list[str]:
 
 def _slowest_rows(replay: Replay) -> Iterator[list[str]]:
     calls = replay.run.calls
-    for row in calls.slowest(SLOWEST_SHOWN):
+    for row in calls.slowest_shown:
         it = replay.answers[row]
         start = f"{it.start}: {it.cold_reason}" if it.cold_reason else str(it.start)
         outcome = (it.failure.kind if it.failure else start).replace("_", " ")

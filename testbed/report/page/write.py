@@ -7,9 +7,10 @@ from pathlib import Path
 from testbed import pages
 from testbed.api import Story
 from testbed.experiment.folder import save_files
-from testbed.report.figures.drawing import SLOWEST_SHOWN, Drawing
+from testbed.report.figures.drawing import Drawing
 from testbed.report.page.details import command_to_repeat, details_of
 from testbed.report.page.lead import lead_of
+from testbed.report.saved.calls import SLOWEST_SHOWN
 from testbed.report.saved.run import Replay
 
 REPORT_FILE = "report.html"
@@ -41,7 +42,7 @@ def write_report(drawing: Drawing) -> Path:
 
 def _stories(replay: Replay, most: int) -> Iterator[Story]:
     """Of the slowest requests, then of the cold starts, and then of those that waited longest."""
-    slowest, answers = set(replay.run.calls.slowest(SLOWEST_SHOWN)), replay.answers
+    slowest, answers = set(replay.run.calls.slowest_shown), replay.answers
 
     def interest(row: int) -> tuple[bool, bool, float]:
         return row in slowest, answers[row].cold_reason is not None, answers[row].waited_s

@@ -15,6 +15,7 @@ from testbed.experiment.folder import read_in_blocks
 from testbed.experiment.rows import OK
 from testbed.experiment.rows_csv import CSV_HEADER
 
+SLOWEST_SHOWN = 6  # in a report
 NUMBERS = ("intended_s", "queue_ms", "launch_ms", "init_ms", "wait_ms", "latency_ms", "lag_ms")
 # Of some words, the first letters are enough.
 COLUMNS = {"id": "S24", "function": "O", "outcome": "S3", "cold_reason": "S3", "warmup": "S1"}
@@ -55,6 +56,10 @@ class Calls:
     @cached_property
     def answered_s(self) -> Floats:
         return self.intended_s + self.latency_ms / 1e3
+
+    @cached_property
+    def slowest_shown(self) -> Rows:
+        return self.slowest(SLOWEST_SHOWN)
 
     def slowest(self, count: int) -> Rows:
         rows = np.flatnonzero(self.counted & self.recorded)
