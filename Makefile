@@ -16,8 +16,9 @@ demo: .venv/installed
 	$(BIN)/testbed compare demo --policy ch-p2c --policy cas --policy adaptive --repeats 1 --engine $$engine
 
 test: .venv/installed-tools
-	$(BIN)/pytest -m 'not open_loop' --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m 'not open_loop and not alone' --numprocesses 3 --dist loadfile --no-loadscope-reorder
 	$(BIN)/pytest -m open_loop --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m alone
 
 lint: .venv/installed-tools
 	$(BIN)/ruff check

@@ -17,8 +17,7 @@ from tests.driver import Driver, containers_of, eventually, rows_of
 from tests.engines import Network, PrivateDaemon
 from tests.wheels import write_wheel
 
-# Not `open_loop`: it allows for lag, and loading its images would spoil those that do not.
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.alone, pytest.mark.timeout(600)]
 
 CHECKOUT = Path(__file__).parents[2]
 COUNTED = """
