@@ -1,6 +1,5 @@
 """How policies fare on a workload in the simulator, and the tables that show that."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from math import inf
@@ -51,12 +50,11 @@ def standings_on(workload: Workload, policies: Sequence[str]) -> Standings:
     by_policy = defaultdict(list)
     with TemporaryDirectory() as scratch:
         jobs = [(plan, Path(scratch, str(position))) for position, plan in enumerate(plans)]
-        runs = SimRunner(read_costs(BUILT_IN_COSTS_FILE)).run_all(jobs, NoProgress())
-        for (_, folder), run in zip(jobs, runs, strict=True):
+        runner = SimRunner(read_costs(BUILT_IN_COSTS_FILE), summary_only=True)
+        for run in runner.run_all(jobs, NoProgress()):
             if not run.valid:
                 raise UnavailableError(f"{run.policy} on {run.workload}: {run.problems[0]}")
             by_policy[run.policy].append(run)
-            shutil.rmtree(folder)
     return {policy: Standing(runs) for policy, runs in by_policy.items()}
 
 

@@ -123,7 +123,8 @@ def check(
         write_output_file(junitxml, as_junit(result, allow_inconclusive).encode())
     if markdown:
         write_output_file(markdown, as_markdown(result).encode())
-    write_html_report(folder)
+    if not options.summary_only:
+        write_html_report(folder)
 
     if result.verdict is Verdict.FAIL:
         raise typer.Exit(UserFacingError.exit_code)
@@ -159,6 +160,11 @@ def _prepare_function_check(
     from testbed.experiments.check.functions.plan import plan_function_check
     from testbed.experiments.check.functions.run import run_function_check
 
+    if options.summary_only:
+        raise BadInputError(
+            "--baseline-workload judges each function by its rows and records, "
+            "so it cannot take --summary-only"
+        )
     head = options.load_workload()
     try:
         base = replace(options, workload_name=baseline_workload).load_workload()

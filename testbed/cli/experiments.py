@@ -53,7 +53,8 @@ def run(
         summary, folder = _run_on_new_testbed(options, policy)
 
     print_result(summary, show_run, options.as_json, folder)
-    write_html_report(folder)
+    if not options.summary_only:
+        write_html_report(folder)
     if not summary.valid:
         raise UnavailableError(f"the run is invalid: {summary.problems[0]}")
     if not summary.passes:
@@ -97,7 +98,8 @@ def compare(
     print_result(comparison, show_comparison, options.as_json, folder)
     if options.as_json:
         warn(*comparison.warnings)
-    write_html_report(folder)
+    if not options.summary_only:
+        write_html_report(folder)
     if not comparison.valid:
         problems = [problem for run in comparison.runs for problem in run.problems]
         cause = problems[0] if problems else INTERRUPTED

@@ -67,6 +67,14 @@ class RunOptions:
             rich_help_panel=SIMULATOR_PANEL,
         ),
     ] = False
+    summary_only: Annotated[
+        bool,
+        typer.Option(
+            "--summary-only",
+            help="With --sim, save each run's run.json, and no rows, records or report.",
+            rich_help_panel=SIMULATOR_PANEL,
+        ),
+    ] = False
     costs: Annotated[
         Path | None,
         typer.Option(
@@ -100,6 +108,10 @@ class RunOptions:
     out: OutOption = None
     as_json: JsonFlag = False
     _warned: set[str] = field(default_factory=set, init=False)
+
+    def __post_init__(self) -> None:
+        if self.summary_only and not self.sim:
+            raise BadInputError("--summary-only is for the simulator; add --sim")
 
     @property
     def seed(self) -> int:
@@ -181,7 +193,7 @@ class RunOptions:
 
         needs_local_costs = any(workload.platform_costs is None for workload in workloads)
         if needs_local_costs:
-            return SimRunner(find_costs(self.costs))
+            return SimRunner(find_costs(self.costs), self.summary_only)
         if self.costs is not None:
             platform = workloads[0].file.cluster.platform_name
             raise BadInputError(
@@ -189,7 +201,7 @@ class RunOptions:
                 f"name the file as the platform instead: --platform {self.costs}"
             )
         # Every workload brings its platform's costs, so the user's calibration is left unread.
-        return SimRunner(find_costs(BUILT_IN_COSTS_FILE))
+        return SimRunner(find_costs(BUILT_IN_COSTS_FILE), self.summary_only)
 
     def _make_live_runner(self, workloads: Sequence["Workload"]) -> "Runner":
         from testbed.experiments.live import LiveRunner

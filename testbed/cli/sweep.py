@@ -67,7 +67,8 @@ def sweep(
         result = sweep(plan, runner, folder, progress)
 
     print_result(result, show_sweep, options.as_json, folder)
-    notify(f"Report: {write_sweep_report(folder, result)}")
+    if not options.summary_only:
+        notify(f"Report: {write_sweep_report(folder, result)}")
     if not result.valid:
         problems = [problem for run in result.runs for problem in run.problems]
         cause = problems[0] if problems else INTERRUPTED

@@ -1,14 +1,13 @@
 """Simulated runs, which stream their results to disk so that a long run needs little memory."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from traceback import print_exception
-from typing import BinaryIO
 
 from testbed.api.status import EngineInfo
 from testbed.experiments.process_pool import starmap_in_processes
@@ -56,6 +55,7 @@ class SimRunner:
     """
 
     costs: Costs
+    summary_only: bool = field(default=False, kw_only=True)
 
     @property
     def engine(self) -> EngineInfo:
@@ -64,10 +64,12 @@ class SimRunner:
     def run_all(self, jobs: Sequence[RunJob], progress: Progress) -> Iterator[Summary]:
         if len(jobs) == 1:
             [(run, folder)] = jobs
-            yield simulate(run, folder, self.costs, progress)
+            yield simulate(run, folder, self.costs, progress, self.summary_only)
             return
         progress.begin("Simulating", len(jobs), "runs")
-        argument_lists = [(run, folder, self.costs) for run, folder in jobs]
+        argument_lists = [
+            (run, folder, self.costs, None, self.summary_only) for run, folder in jobs
+        ]
         try:
             for done, summary in enumerate(starmap_in_processes(simulate, argument_lists), 1):
                 progress.reached(done)
@@ -77,72 +79,92 @@ class SimRunner:
 
 
 def simulate(
-    run: RunPlan, folder: Path, local_costs: Costs, progress: Progress | None = None
+    run: RunPlan,
+    folder: Path,
+    local_costs: Costs,
+    progress: Progress | None = None,
+    summary_only: bool = False,
 ) -> Summary:
-    """Simulate one run in this process, and save it in `folder`."""
+    """Simulate one run in this process, and save it in `folder`.
+
+    With `summary_only`, the folder gets no rows, no records and no copy of the workload.
+    """
     progress = progress or NoProgress()
     random.seed(run.seed)  # A user's policy may draw from `random` instead of `cluster.random`.
     workload = run.workload
     policy = choose_policy(run.policy)
     costs = costs_for(workload, local_costs)
     provenance = provenance_of(run, policy, _simulated_engine(costs), run.seed, costs=costs)
-    save_workload(folder, workload, policy.source.code)
-    initial_contents = {
-        COSTS_FILE: as_json(costs),
-        LOG_FILE: b"",
-        SCHEDULER_LOG_FILE: b"",
-    }
-    save_files(folder, initial_contents)
+    save_files(folder, {COSTS_FILE: as_json(costs), SCHEDULER_LOG_FILE: b""})
+    if not summary_only:
+        save_workload(folder, workload, policy.source.code)
+        save_files(folder, {LOG_FILE: b""})
 
     progress.begin(f"Simulating {run.policy}, seed {run.seed}", None, "requests")
-    with (
-        saving_in(folder),
-        (folder / ROWS_FILE).open("wb") as rows_file,
-        (folder / RECORDS_FILE).open("wb") as records_file,
-        (folder / SCHEDULER_LOG_FILE).open("w", encoding="utf-8") as scheduler_log,
-        redirect_stdout(scheduler_log),  # A policy may print.
-    ):
+    with saving_in(folder), ExitStack() as stack:
+        log_path = folder / SCHEDULER_LOG_FILE
+        scheduler_log = stack.enter_context(log_path.open("w", encoding="utf-8"))
+        stack.enter_context(redirect_stdout(scheduler_log))  # A policy may print.
+        files = None if summary_only else _RunFiles(folder, stack)
+        collector = _Collector(workload, costs, files)
         simulation = Simulation(workload, policy.make(), run.seed, costs, workload.warm_containers)
-        writer = _ResultWriter(workload, costs, rows_file, records_file)
-        _send_arrivals(draw_arrivals(workload, run.seed), simulation, writer, progress)
+        _send_arrivals(draw_arrivals(workload, run.seed), simulation, collector, progress)
         if simulation.fault:
             print_exception(simulation.fault.error, file=scheduler_log)
 
     problems = [simulation.fault.message] if simulation.fault else []
-    summary = summarise(run, policy, writer.aggregator, problems, provenance)
+    summary = summarise(run, policy, collector.aggregator, problems, provenance)
     save_files(folder, {RUN_FILE: as_json(summary)})
     return summary
 
 
-class _ResultWriter:
-    """Writes a simulation's rows and records as they come, and feeds them to an aggregator.
+class _RunFiles:
+    """Writes a simulation's rows and records as they come, in files that `stack` closes.
 
     Rows are written in order of arrival, so a row is held until every earlier request has a reply.
     """
 
-    def __init__(
-        self, workload: Workload, costs: Costs, rows_file: BinaryIO, records_file: BinaryIO
-    ) -> None:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._rows_file = stack.enter_context((folder / ROWS_FILE).open("wb"))
+        self._records_file = stack.enter_context((folder / RECORDS_FILE).open("wb"))
+        self._rows_written = 0
+        self._held_rows: dict[int, Row] = {}  # by position in order of arrival
+        self._rows_file.write(CSV_HEADER)
+
+    def write(self, records: list[Record], rows_by_position: Iterable[tuple[int, Row]]) -> None:
+        self._records_file.write(as_json_lines(records))
+        self._held_rows.update(rows_by_position)
+        ready = []
+        while self._rows_written in self._held_rows:
+            ready.append(self._held_rows.pop(self._rows_written))
+            self._rows_written += 1
+        self._rows_file.write(csv_lines(ready))
+
+    def write_unsent(self, rows: list[Row]) -> None:
+        self._rows_file.write(csv_lines(rows))
+
+
+class _Collector:
+    """Turns a simulation's output into rows, for an aggregator and for the run's files if any."""
+
+    def __init__(self, workload: Workload, costs: Costs, files: _RunFiles | None) -> None:
         self.aggregator = Aggregator(
             count_by_invoker=workload.uses_placement,
             shared_engine=_shared_engine(workload, costs),
             cost_meter=CostMeter.of(workload),
         )
-        self.rows_written = 0
+        self.answered = 0
+        self._files = files
         self._chain_waits = ChainWaits()
-        self._rows_file = rows_file
-        self._records_file = records_file
         self._times = FunctionTimes(workload)
         self._warmup_s = float(workload.file.warmup)
         self._client_s = costs.client_ms / 1e3
-        self._held_rows: dict[int, Row] = {}  # by position in order of arrival
-        rows_file.write(CSV_HEADER)
 
-    def write(self, records: list[Record], replies: list[Reply]) -> None:
+    def add(self, records: list[Record], replies: list[Reply]) -> None:
         rows = []
         request_records = []
         uncontended_s: list[float | None] = []
-        for position, arrival, record in replies:
+        for _, arrival, record in replies:
             latency_s = record.at - record.arrived_at
             if record.origin is LOAD:
                 row = answered_row(arrival, self._warmup_s, record, latency_s + self._client_s, 0.0)
@@ -150,39 +172,34 @@ class _ResultWriter:
             else:  # No client sent it.
                 row = answered_row(arrival, self._warmup_s, record, latency_s, lag_s=None)
                 uncontended_s.append(None)
-            self._held_rows[position] = row
             rows.append(row)
             request_records.append(record)
         self._chain_waits.add_to(rows, request_records)
         self.aggregator.add_rows(rows, request_records, uncontended_s)
         self.aggregator.add_records(records)
-        self._records_file.write(as_json_lines(records))
-        self._write_ready_rows()
+        self.answered += len(replies)
+        if self._files is not None:
+            positions = [position for position, _, _ in replies]
+            self._files.write(records, zip(positions, rows, strict=True))
 
-    def write_unsent(self, arrivals: list[Arrival]) -> None:
+    def add_unsent(self, arrivals: list[Arrival]) -> None:
         rows = [unanswered_row(arrival, self._warmup_s) for arrival in arrivals]
         self.aggregator.add_rows(rows, records=[])
-        self._rows_file.write(csv_lines(rows))
-
-    def _write_ready_rows(self) -> None:
-        ready = []
-        while self.rows_written in self._held_rows:
-            ready.append(self._held_rows.pop(self.rows_written))
-            self.rows_written += 1
-        self._rows_file.write(csv_lines(ready))
+        if self._files is not None:
+            self._files.write_unsent(rows)
 
 
 def _send_arrivals(
-    arrivals: Iterator[Arrival], simulation: Simulation, writer: _ResultWriter, progress: Progress
+    arrivals: Iterator[Arrival], simulation: Simulation, collector: _Collector, progress: Progress
 ) -> None:
-    def write(records: list[Record], replies: list[Reply]) -> None:
-        writer.write(records, replies)
-        progress.reached(writer.rows_written)
+    def collect(records: list[Record], replies: list[Reply]) -> None:
+        collector.add(records, replies)
+        progress.reached(collector.answered)
 
-    simulation.run(arrivals, write)
+    simulation.run(arrivals, collect)
     # Arrivals are left over only if the policy failed.
     while batch := _next_batch(arrivals):
-        writer.write_unsent(batch)
+        collector.add_unsent(batch)
 
 
 def _next_batch(arrivals: Iterator[Arrival]) -> list[Arrival]:

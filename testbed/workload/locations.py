@@ -8,7 +8,8 @@ from testbed.util.yaml_file import YamlFile
 from testbed.workload.schema import must_stay_text
 
 WORKLOAD_FILE = "workload.yaml"  # the workload's copy in a run folder
-ROWS_FILE = "requests.csv"  # every run folder has this, even that of an interrupted run
+ROWS_FILE = "requests.csv"  # it is beside every such copy, even that of an interrupted run
+RUN_FILE = "run.json"
 
 
 def bundled_workloads() -> dict[str, Path]:
@@ -21,6 +22,8 @@ def find_workload_file(reference: str) -> Path:
     path = Path(reference)
     if (path / WORKLOAD_FILE).is_file():
         return path / WORKLOAD_FILE
+    if path.is_dir() and reference not in bundled_workloads():
+        check_is_not_summary_only(path, WORKLOAD_FILE)
     # The only bundled names with a slash are those under placement/.
     names_a_folder = len(path.parts) > 1 and path.parts[0] != "placement"
     if path.is_file() or path.suffix or names_a_folder:
@@ -34,6 +37,16 @@ def find_workload_file(reference: str) -> Path:
 
 def is_saved_copy(path: Path) -> bool:
     return path.name == WORKLOAD_FILE and path.with_name(ROWS_FILE).exists()
+
+
+def check_is_not_summary_only(folder: Path, needed: str) -> None:
+    """Raise if this is a run that was saved with --summary-only, and so lacks what is needed."""
+    is_bare = not (folder / WORKLOAD_FILE).exists() and not (folder / ROWS_FILE).exists()
+    if is_bare and (folder / RUN_FILE).exists():
+        raise BadInputError(
+            f"{folder} has {RUN_FILE} but no {needed}, as after --summary-only; "
+            "simulate it again without that flag"
+        )
 
 
 def open_workload_file(path: Path) -> YamlFile:

@@ -49,6 +49,20 @@ def test_the_summary_agrees_with_the_rows_and_the_records(cli):
     assert summary["latency_ms"]["p95"] == latencies_ms[1617]
 
 
+def test_summary_only_gives_the_same_summary_and_says_what_it_lacks(cli):
+    full = cli.json("run", "quick", "--sim")
+    bare = cli.json("run", "quick", "--sim", "--summary-only", "--out", "o")
+    assert bare == json.loads((cli.folder / "o/run.json").read_text())
+    assert bare | {"provenance": None} == full | {"provenance": None}
+    assert {path.name for path in (cli.folder / "o").iterdir()} == {
+        "run.json",
+        "costs.json",
+        "logs",
+    }
+    assert "no requests.csv or records.jsonl, as after --sum" in cli("report", "o", code=2).stderr
+    assert "no workload.yaml, as after --summary-only" in cli("run", "o", "--sim", code=2).stderr
+
+
 def test_a_result_says_which_costs_it_used(cli):
     assert "Simulated with the built-in costs" in cli("run", "quick", "--sim").stdout
     cli.home.create()
@@ -78,7 +92,13 @@ def test_a_bad_costs_file_is_named_with_its_line(cli, old, new, message):
 
 
 @pytest.mark.parametrize(
-    "options", [["--costs", "c.json"], ["--sim", "--existing"], ["--sim", "--engine", "process"]]
+    "options",
+    [
+        ["--costs", "c.json"],
+        ["--summary-only"],
+        ["--sim", "--existing"],
+        ["--sim", "--engine", "process"],
+    ],
 )
 def test_options_that_would_be_ignored_are_refused(cli, options):
     cli("run", "quick", *options, code=2)

@@ -21,6 +21,7 @@ from testbed.results.folder import (
 from testbed.results.summary import WAS_ALREADY_UP, Summary
 from testbed.scheduling.core.records import RequestRecord
 from testbed.util.errors import BadInputError
+from testbed.workload.locations import check_is_not_summary_only
 
 # This many requests are used to align the client's clock with the scheduler's.
 CLOCK_SAMPLE_SIZE = 100
@@ -35,6 +36,7 @@ class SavedRun:
 
 def read_run(folder: Path) -> SavedRun:
     summary = read_document(folder / RUN_FILE, Summary)
+    check_is_not_summary_only(folder, f"{ROWS_FILE} or {RECORDS_FILE}")
     path = folder / ROWS_FILE
     requests = read_requests(path)
     # A report draws on both files, so it would contradict itself if they differed.
