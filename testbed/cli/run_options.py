@@ -193,7 +193,7 @@ class RunOptions:
 
         needs_local_costs = any(workload.platform_costs is None for workload in workloads)
         if needs_local_costs:
-            return SimRunner(find_costs(self.costs), self.summary_only)
+            return SimRunner(find_costs(self.costs), summary_only=self.summary_only)
         if self.costs is not None:
             platform = workloads[0].file.cluster.platform_name
             raise BadInputError(
@@ -201,7 +201,7 @@ class RunOptions:
                 f"name the file as the platform instead: --platform {self.costs}"
             )
         # Every workload brings its platform's costs, so the user's calibration is left unread.
-        return SimRunner(find_costs(BUILT_IN_COSTS_FILE), self.summary_only)
+        return SimRunner(find_costs(BUILT_IN_COSTS_FILE), summary_only=self.summary_only)
 
     def _make_live_runner(self, workloads: Sequence["Workload"]) -> "Runner":
         from testbed.experiments.live import LiveRunner
