@@ -13,7 +13,7 @@ from testbed.workload.call_graph import expected_calls
 from testbed.workload.loader import Workload
 from testbed.workload.schedule import draw_arrivals
 from testbed.workload.schema import FunctionEntry, TraceEntry
-from testbed.workload.traces.loaded import sample_functions
+from testbed.workload.traces.selection import sample_functions
 
 MAX_LIVE_REQUESTS = 1_000_000
 MAX_LENGTH_S = 3600

@@ -24,6 +24,7 @@ from testbed.util.yaml_scalars import DECIMAL
 from testbed.workload.loader import Workload
 from testbed.workload.locations import WORKLOAD_FILE
 from testbed.workload.schema import ClusterEntry, WorkloadFile
+from testbed.workload.traces.per_minute import PerMinuteTrace
 
 POLICY_FILE = "policy.py"
 PLATFORM_FILE = "platform.json"
@@ -74,7 +75,11 @@ def _hash(workload: Workload, file: WorkloadFile) -> str:
         file.cluster, invokers=file.cluster.all_invokers(), memory=Size(0), platform=None
     )
     file = msgspec.structs.replace(file, cluster=expanded_cluster, policy="", expect={})
-    document, files = _copy(dataclasses.replace(workload, name="", file=file))
+    traces = dict(workload.traces)
+    for position, trace in traces.items():
+        if isinstance(trace, PerMinuteTrace):  # Saved baselines have digests without triggers.
+            traces[position] = trace.without_unused_triggers()
+    document, files = _copy(dataclasses.replace(workload, name="", file=file, traces=traces))
     files[WORKLOAD_FILE] = _dump(document, yaml.SafeDumper)
     # A link counts as a copy of its target, and modes do not count, as in saved baselines.
     for package in workload.packages.values():

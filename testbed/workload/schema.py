@@ -16,6 +16,7 @@ from testbed.api.models import InvokerChange
 from testbed.faults.spec import Fault
 from testbed.functions.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT
 from testbed.functions.protocols import CallProtocol, choose_protocol
+from testbed.functions.triggers import check_trigger
 from testbed.platforms.catalog import LOCAL
 from testbed.platforms.costs import CoreCount
 from testbed.scheduling.core.pod_spec import Labels, Positive, Scheduling, Taint, Value
@@ -36,6 +37,9 @@ from testbed.workload.patterns import Bursts, Data, Gangs, Http, LoadEntry, Peri
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**6)]
 Speed = Annotated[float, Meta(ge=0.01, le=100)]  # 2 does the same work in half the time
+
+CallCount = Annotated[int, Meta(ge=0, le=10**15)]
+Spacing = Literal["random", "even", "auto"]  # of the calls in one minute of a trace
 
 Price = Annotated[float, Meta(ge=0, le=10**6)]
 
@@ -258,14 +262,34 @@ class TraceEntry(LoadEntry, tag="trace"):
     trace: str  # the path of a file or a folder
     skip: Duration = field(name="from", default=Duration(0))
     duration: Duration | None = None
+    # These three choose functions by their calls in the window, before `sample` does.
+    min_calls: CallCount | None = None
+    max_calls: CallCount | None = None
+    triggers: str | Annotated[list[str], Meta(min_length=1)] | None = None
     sample: AtLeastOne | None = None  # how many functions to keep
     sample_seed: int = 1
     speedup: Annotated[float, Meta(ge=1e-3, le=1e6)] = 1.0
     data: Data = field(default_factory=dict)
     http: Http | None = None
-    # These two apply to the functions that an Azure trace defines.
+    arrivals: Spacing | None = None  # None means random
+    # These three apply to the functions that an Azure trace defines.
     memory: Size | None = None
     init: Duration | None = None
+    init_per_gib: Duration | None = None  # is added to `init`, for each GiB of memory
+
+    def __post_init__(self) -> None:
+        for trigger in self.listed_triggers:
+            check_trigger(trigger)
+        if self.max_calls is not None and (self.min_calls or 0) > self.max_calls:
+            raise ValueError("`min_calls` is over `max_calls`, so no function could be chosen")
+
+    @property
+    def listed_triggers(self) -> list[str]:
+        return [self.triggers] if isinstance(self.triggers, str) else self.triggers or []
+
+    def given_keys(self, *keys: str) -> list[str]:
+        """Return those of these keys that have a value, quoted for a message."""
+        return [f"`{key}`" for key in keys if getattr(self, key) is not None]
 
     @property
     def window_s(self) -> tuple[float, float]:

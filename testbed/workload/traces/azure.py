@@ -8,6 +8,7 @@ from typing import NamedTuple
 from testbed.functions.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_TIMEOUT, check_name
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Duration, Size
+from testbed.util.text import format_list
 from testbed.workload.schema import FunctionEntry, TraceEntry
 from testbed.workload.traces.loaded import count_notes
 from testbed.workload.traces.table import MAX_SHOWN_CHARS, CsvTable
@@ -15,6 +16,7 @@ from testbed.workload.traces.table import MAX_SHOWN_CHARS, CsvTable
 HASH = re.compile(r"[0-9a-fA-F]{64}")
 SHORT_HASH_CHARS = 8
 MAX_LISTED_FUNCTIONS = 500_000  # a published day has about a tenth of this
+GIB = 2**30
 TIMEOUT_FACTOR = 2  # a function's timeout is this many times its longest call
 
 
@@ -66,9 +68,10 @@ def claim_name(table: CsvTable, key: FunctionKey, keys_by_name: dict[str, Functi
 def override_notes(
     entry: TraceEntry, names: Iterable[str], known_functions: Collection[str]
 ) -> list[str]:
-    if entry.memory is None and entry.init is None:
+    if not entry.given_keys("memory", "init", "init_per_gib"):
         return []
-    note = "The trace's `memory` and `init` do not apply to {} that the workload already defines."
+    keys = format_list(["`memory`", "`init`", *entry.given_keys("init_per_gib")])
+    note = f"The trace's {keys} do not apply to {{}} that the workload already defines."
     return count_notes({note: sum(name in known_functions for name in names)})
 
 
@@ -77,9 +80,17 @@ def synthetic_function(
 ) -> FunctionEntry:
     """Define a synthetic function to stand in for a traced one, with time enough for its calls."""
     timeout_s = max(DEFAULT_TIMEOUT, ceil(TIMEOUT_FACTOR * longest_call_s))
+    memory = entry.memory or traced_memory or DEFAULT_MEMORY
     return FunctionEntry(
         name,
-        memory=entry.memory or traced_memory or DEFAULT_MEMORY,
+        memory=memory,
         timeout=Duration(min(timeout_s, MAX_TIMEOUT)),
-        init=entry.init,
+        init=_init_for(memory, entry),
     )
+
+
+def _init_for(memory: Size, entry: TraceEntry) -> Duration | None:
+    if not entry.init_per_gib:
+        return entry.init
+    init_s = (entry.init or 0) + entry.init_per_gib * memory / GIB
+    return Duration(round(init_s, 6))

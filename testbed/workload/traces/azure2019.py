@@ -9,10 +9,12 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import add
 from pathlib import Path
 
+from testbed.functions.triggers import OTHERS, TRIGGERS
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Size
 from testbed.workload.schema import TraceEntry
@@ -23,14 +25,9 @@ from testbed.workload.traces.azure import (
     synthetic_function,
 )
 from testbed.workload.traces.azure2019_statistics import keyed_rows, read_durations, read_memory
-from testbed.workload.traces.loaded import (
-    check_size,
-    count_notes,
-    empty_slice_error,
-    sample_functions,
-    sample_notes,
-)
+from testbed.workload.traces.loaded import check_size, count_notes, empty_slice_error
 from testbed.workload.traces.per_minute import MINUTE_S, CountedFunction, PerMinuteTrace
+from testbed.workload.traces.selection import choose_functions, keeps_every_function
 from testbed.workload.traces.table import MAX_SECONDS, CsvTable, quote
 
 # How the names of the counts, durations and memory files begin. Microsoft publishes them under the
@@ -43,6 +40,23 @@ NON_MINUTE_COLUMNS = {"hashowner", "hashapp", "hashfunction", "trigger", ""}
 MINUTE = re.compile(r"[0-9]{1,9}")
 # Nine digits always fit in 32 bits. pandas writes 3.0 for 3 in a column that once had a gap.
 COUNT = re.compile(r"([0-9]{1,9})(?:[.,]00?)?")
+
+
+@dataclass
+class _Calls:
+    """One function's calls in the window. The file has a row for each of its triggers."""
+
+    per_minute: "array[int]"
+    by_trigger: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def total(self) -> int:
+        return self.by_trigger.total()
+
+    @property
+    def trigger(self) -> str:
+        """The trigger of most of the calls. The name settles a tie, so row order is irrelevant."""
+        return max(sorted(self.by_trigger), key=self.by_trigger.__getitem__)
 
 
 def find_counts_file(folder: Path) -> Path:
@@ -62,13 +76,16 @@ def read(table: CsvTable, entry: TraceEntry, known_functions: Collection[str]) -
     minute_columns = _minute_columns(table)
     columns = _columns_in_slice(table, entry, minute_columns)
     counts, row_counts = _read_counts(table, entry, columns)
-    trace = PerMinuteTrace(counted_functions=[], speedup=entry.speedup)
+    trace = PerMinuteTrace([], entry.speedup, entry.arrivals or "random")
     if not counts:
         if len(columns) < len(minute_columns):
             raise empty_slice_error(entry, f"it lasts {len(minute_columns)}m from its first column")
         return trace
-    keys = _sample_keys(sorted(counts, key=lambda key: key.short_ids), entry)
-    check_size(table, calls=sum(sum(counts[key]) for key in keys), functions=len(keys))
+    totals = {key.name: calls.total for key, calls in counts.items()}
+    triggers = {key.name: calls.trigger for key, calls in counts.items()}
+    chosen, choice_notes = choose_functions(entry, totals, triggers)
+    keys = sorted((key for key in counts if key.name in chosen), key=lambda key: key.short_ids)
+    check_size(table, calls=sum(totals[name] for name in chosen), functions=len(keys))
 
     durations_file, memory_file = _sibling_files(table.path)
     durations, duration_notes = read_durations(durations_file, keys, row_counts)
@@ -79,7 +96,9 @@ def read(table: CsvTable, entry: TraceEntry, known_functions: Collection[str]) -
         memory, memory_notes = read_memory(memory_file, new_keys, row_counts)
 
     for key in keys:
-        counted = CountedFunction(*key.short_ids, key.name, counts[key], durations[key])
+        counted = CountedFunction(
+            *key.short_ids, key.name, counts[key].per_minute, durations[key], triggers[key.name]
+        )
         trace.counted_functions.append(counted)
         longest_call_ms = max(max(row.percentiles_ms) for row in durations[key])
         longest_call_s = longest_call_ms / 1e3 / entry.speedup
@@ -87,21 +106,15 @@ def read(table: CsvTable, entry: TraceEntry, known_functions: Collection[str]) -
 
     repeated_note = f"{table.path.name} has several rows for {{}}. Their calls are added up."
     trace.notes += [
+        *trace.spacing_notes(),
         *count_notes({repeated_note: sum(row_counts[key] > 1 for key in keys)}),
         *duration_notes,
         *memory_notes,
         *_window_notes(entry, len(columns)),
-        *sample_notes(entry, len(counts)),
+        *choice_notes,
         *override_notes(entry, (key.name for key in keys), known_functions),
     ]
     return trace
-
-
-def _sample_keys(keys: list[FunctionKey], entry: TraceEntry) -> list[FunctionKey]:
-    if entry.sample is None:
-        return keys
-    chosen = sample_functions([key.name for key in keys], entry.sample, entry.sample_seed)
-    return [key for key in keys if key.name in chosen]
 
 
 def _window_notes(entry: TraceEntry, minutes: int) -> list[str]:
@@ -123,9 +136,11 @@ def _sibling_files(counts_file: Path) -> tuple[Path, Path]:
 
 def _read_counts(
     table: CsvTable, entry: TraceEntry, columns: list[int]
-) -> tuple[dict[FunctionKey, "array[int]"], Counter[FunctionKey]]:
+) -> tuple[dict[FunctionKey, _Calls], Counter[FunctionKey]]:
     """Return the counts of each function that is called in the slice, and every function's rows."""
-    counts: dict[FunctionKey, array[int]] = {}
+    trigger_column = _trigger_column(table, entry)
+    refuses_early = keeps_every_function(entry)  # The rows so far then show that it is too large.
+    counts: dict[FunctionKey, _Calls] = {}
     row_counts: Counter[FunctionKey] = Counter()
     keys_by_name: dict[str, FunctionKey] = {}
     total_calls = 0
@@ -135,14 +150,37 @@ def _read_counts(
         if not any(calls):
             continue
         claim_name(table, key, keys_by_name)
-        if key in counts:  # a function has a row for each of its triggers
-            counts[key] = array("Q", map(add, calls, counts[key]))
+        if key in counts:
+            counts[key].per_minute = array("Q", map(add, calls, counts[key].per_minute))
         else:
-            counts[key] = calls
-        if entry.sample is None:  # every row will be kept, so refuse a huge trace early
-            total_calls += sum(calls)
+            counts[key] = _Calls(calls)
+        row_calls = sum(calls)
+        trigger = "" if trigger_column is None else _parse_trigger(row[trigger_column])
+        counts[key].by_trigger[trigger] += row_calls
+        total_calls += row_calls
+        if refuses_early:
             check_size(table, calls=total_calls, functions=len(counts))
     return counts, row_counts
+
+
+def _trigger_column(table: CsvTable, entry: TraceEntry) -> int | None:
+    if "trigger" in table.header:
+        column = table.header.index("trigger")
+        table.use([column])
+        return column
+    if entry.triggers is not None:
+        raise table.error("it has no Trigger column, which `triggers` needs")
+    if entry.arrivals == "auto":
+        raise table.error(
+            "it has no Trigger column, by which `arrivals: auto` finds the timers; "
+            "use `even` or `random`"
+        )
+    return None
+
+
+def _parse_trigger(cell: str) -> str:
+    trigger = cell.strip().lower()
+    return trigger if not trigger or trigger in TRIGGERS else OTHERS
 
 
 def _columns_in_slice(table: CsvTable, entry: TraceEntry, minute_columns: list[int]) -> list[int]:

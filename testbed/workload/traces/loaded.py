@@ -1,8 +1,8 @@
 """A trace in memory, whatever its format, and the ways of taking a slice of one."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from hashlib import sha256
 from itertools import pairwise
 from math import inf
 from operator import attrgetter
@@ -11,9 +11,10 @@ from typing import Protocol
 
 from testbed.util.csv_writing import encode_csv
 from testbed.util.errors import BadInputError
-from testbed.util.text import plural
+from testbed.util.text import format_list, plural
 from testbed.workload.arrivals import Arrival
 from testbed.workload.schema import MAX_REQUESTS, FunctionEntry, TraceEntry
+from testbed.workload.traces.selection import choose_functions
 from testbed.workload.traces.table import MAX_SECONDS, CsvTable
 
 PLAIN_COLUMNS = ("at_s", "function", "duration_s")
@@ -59,13 +60,16 @@ class PerCallTrace:
 
 
 def take_slice(calls: Iterable[Arrival], entry: TraceEntry, table: CsvTable) -> PerCallTrace:
-    """Apply the entry's `from`, `duration`, `sample` and `speedup` to the calls."""
-    kept = _calls_in_window(calls, entry, table)
-    functions = {call.function for call in kept}
-    notes = table.unused_columns_notes() + sample_notes(entry, len(functions))
-    if entry.sample is not None:
-        chosen = sample_functions(functions, entry.sample, entry.sample_seed)
-        kept = [call for call in kept if call.function in chosen]
+    """Apply the entry's window, its choice of functions and its `speedup` to the calls."""
+    if keys := entry.given_keys("arrivals", "triggers"):
+        raise BadInputError(
+            f"{table.path} gives each call's own time and no trigger; remove {format_list(keys)}, "
+            "which only an Azure 2019 trace takes"
+        )
+    in_window = _calls_in_window(calls, entry, table)
+    chosen, choice_notes = choose_functions(entry, Counter(call.function for call in in_window))
+    kept = [call for call in in_window if call.function in chosen]
+    notes = table.unused_columns_notes() + choice_notes
     longest_s = 0.0
     for call in kept:
         call.at_s = (call.at_s - entry.skip) / entry.speedup
@@ -110,18 +114,6 @@ def _tie_notes(calls: list[Arrival], table: CsvTable) -> list[str]:
     ]
 
 
-def sample_functions(functions: Iterable[str], size: int, seed: int) -> set[str]:
-    """Choose `size` functions by a hash of each name.
-
-    The order of the rows therefore does not matter, and a larger sample contains a smaller one.
-    """
-
-    def rank(function: str) -> bytes:
-        return sha256(f"{seed}/{function}".encode()).digest()
-
-    return set(sorted(functions, key=rank)[:size])
-
-
 def check_size(table: CsvTable, calls: int = 0, functions: int = 0) -> None:
     if calls > MAX_REQUESTS or functions > MAX_FUNCTIONS:
         raise BadInputError(
@@ -134,13 +126,6 @@ def empty_slice_error(entry: TraceEntry, extent: str) -> BadInputError:
     return BadInputError(
         f"this slice of {entry.trace} has no call; {extent}, so change `from` or `duration`"
     )
-
-
-def sample_notes(entry: TraceEntry, functions: int) -> list[str]:
-    if entry.sample is None or entry.sample <= functions:
-        return []
-    called = plural(functions, "function")
-    return [f"`sample` asks for {entry.sample:,}, but the trace calls only {called} in its window."]
 
 
 def count_notes(counts: dict[str, int], noun: str = "function") -> list[str]:

@@ -1,19 +1,28 @@
-"""A trace that only counts the calls in each minute. A replay draws their times and durations."""
+"""A trace that only counts the calls in each minute. A replay draws their times and durations.
 
-from bisect import bisect
+Each call takes two random numbers: one for its time, and one for its duration. The first is a
+random call's place in its minute, and an evenly spaced call's lateness. Spacing one function's
+calls evenly therefore changes no duration, and no other function's times.
+"""
+
+from bisect import bisect, bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from operator import attrgetter
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from testbed.functions.triggers import TIMER
 from testbed.util.csv_writing import encode_csv
+from testbed.util.text import plural
 from testbed.workload.arrivals import Arrival
-from testbed.workload.schema import FunctionEntry
+from testbed.workload.schema import FunctionEntry, Spacing
 
 MINUTE_S = 60
+MAX_LATENESS_S = 1  # A real timer is never exact, so a policy must not count on that.
 PERCENTILES = (0, 1, 25, 50, 75, 99, 100)
 KEY_COLUMNS = ["HashApp", "HashFunction"]
 DURATION_COLUMNS = [f"percentile_Average_{percentile}" for percentile in PERCENTILES]
@@ -48,6 +57,7 @@ class CountedFunction:
     name: str
     calls_per_minute: Sequence[int]
     durations: list[Durations]  # one for each different row that the trace has for the function
+    trigger: str = ""  # empty if the trace does not say
 
     @cached_property
     def _weights_before(self) -> list[float]:
@@ -68,6 +78,7 @@ class PerMinuteTrace:
 
     counted_functions: list[CountedFunction]
     speedup: float
+    spacing: Spacing = "random"
     functions: list[FunctionEntry] = field(default_factory=list)
     notes: list[str] = field(default_factory=lambda: [DRAWN_NOTE])
 
@@ -81,37 +92,92 @@ class PerMinuteTrace:
             return 1  # a saved copy can be read back only if it has a minute's column
         return len(self.counted_functions[0].calls_per_minute)
 
-    def replay(self, random: Random) -> Iterator[Arrival]:
-        for minute in range(self._minutes):
-            yield from self._draw_minute(minute, random)
+    @property
+    def _evenly_spaced(self) -> list[CountedFunction]:
+        if self.spacing == "auto":
+            return [function for function in self.counted_functions if function.trigger == TIMER]
+        return self.counted_functions if self.spacing == "even" else []
 
-    def _draw_minute(self, minute: int, random: Random) -> list[Arrival]:
+    def spacing_notes(self) -> list[str]:
+        if self.spacing == "random":
+            return []
+        functions = plural(len(self._evenly_spaced), "function")
+        if self.spacing == "auto":
+            functions += " with a timer"
+        return [
+            f"`arrivals: {self.spacing}` spaces the calls of {functions} evenly within each "
+            "minute. That is an assumption, not data from the trace."
+        ]
+
+    def replay(self, random: Random) -> Iterator[Arrival]:
+        phases = self._draw_phases(random)
+        due = attrgetter("at_s")
+        late_calls: list[Arrival] = []  # those that lateness has pushed into the next minute
+        for minute in range(self._minutes):
+            calls = sorted([*late_calls, *self._draw_minute(minute, phases, random)], key=due)
+            end_s = (minute + 1) * (MINUTE_S / self.speedup)
+            first_late = bisect_left(calls, end_s, key=due)
+            yield from calls[:first_late]
+            late_calls = calls[first_late:]
+        yield from late_calls
+
+    def _draw_phases(self, random: Random) -> dict[str, float]:
+        """Draw how far into its period each evenly spaced function is called, from 0 to 1.
+
+        A phase depends only on the seed and the name, so it is the same in any window or sample.
+        """
+        seed = copy(random).getrandbits(64)  # The copy leaves the calls' own numbers unchanged.
+        names = [function.name for function in self._evenly_spaced]
+        return {name: Random(f"{seed}/{name}").random() for name in names}
+
+    def _draw_minute(
+        self, minute: int, phases: dict[str, float], random: Random
+    ) -> Iterator[Arrival]:
         # How long a minute and a millisecond of the trace last in the replay.
         minute_s = MINUTE_S / self.speedup
         millisecond_s = 1e-3 / self.speedup
-        calls = []
         for function in self.counted_functions:
-            for _ in range(function.calls_per_minute[minute]):
-                at_s = (minute + random.random()) * minute_s
+            count = function.calls_per_minute[minute]
+            phase = phases.get(function.name)
+            for number in range(count):
+                if phase is None:
+                    part_of_minute = random.random()
+                else:
+                    lateness_s = random.random() * MAX_LATENESS_S
+                    part_of_minute = (number + phase) / count + lateness_s / MINUTE_S
+                at_s = (minute + part_of_minute) * minute_s
                 duration_s = function.draw_duration_ms(random) * millisecond_s
-                calls.append(Arrival(at_s, function.name, duration_s=duration_s))
-        return sorted(calls, key=attrgetter("at_s"))
+                yield Arrival(at_s, function.name, duration_s=duration_s)
+
+    def without_unused_triggers(self) -> Self:
+        """Drop the triggers, unless the arrivals depend on them."""
+        if self.spacing == "auto":
+            return self
+        functions = [replace(function, trigger="") for function in self.counted_functions]
+        return replace(self, counted_functions=functions)
 
     def copy_files(self, stem: str) -> tuple[dict[str, object], dict[str, bytes]]:
         # The copy is part of the digest, so it has a column of weights only if it needs one.
         has_weights = any(len(function.durations) > 1 for function in self.counted_functions)
         duration_columns = [*DURATION_COLUMNS, WEIGHT_COLUMN] if has_weights else DURATION_COLUMNS
+        triggers = [function.trigger for function in self.counted_functions]
+        has_triggers = any(triggers) or self.spacing == "auto"
+        label_columns = [*KEY_COLUMNS, "Trigger"] if has_triggers else KEY_COLUMNS
         count_rows = []
         duration_rows = []
         for function in self.counted_functions:
             key = [function.app_id, function.function_id]
-            count_rows.append([*key, *function.calls_per_minute])
+            labels = [*key, function.trigger] if has_triggers else key
+            count_rows.append([*labels, *function.calls_per_minute])
             for percentiles_ms, weight in function.durations:
                 cells = [*percentiles_ms, weight] if has_weights else percentiles_ms
                 duration_rows.append([*key, *cells])
         minute_columns = range(1, self._minutes + 1)
         files = {
-            f"{stem}/invocations.csv": encode_csv([*KEY_COLUMNS, *minute_columns], count_rows),
+            f"{stem}/invocations.csv": encode_csv([*label_columns, *minute_columns], count_rows),
             f"{stem}/durations.csv": encode_csv([*KEY_COLUMNS, *duration_columns], duration_rows),
         }
-        return {"trace": stem, "speedup": self.speedup}, files
+        entry: dict[str, object] = {"trace": stem, "speedup": self.speedup}
+        if self.spacing != "random":
+            entry["arrivals"] = self.spacing
+        return entry, files

@@ -13,7 +13,7 @@ DURATION_COLUMN = "duration_s"
 
 
 def read(table: CsvTable, entry: TraceEntry, known_functions: Collection[str]) -> PerCallTrace:
-    if entry.memory is not None or entry.init is not None:
+    if entry.given_keys("memory", "init", "init_per_gib"):
         raise BadInputError(
             f"{table.path} defines no functions; set memory and init in `functions`"
         )
