@@ -10,7 +10,18 @@ from testbed.scheduling.core.model import (
     Queue,
     Request,
 )
-from testbed.scheduling.core.policy import Binding, Keeper, Launch, Plan, Policy, Route
+from testbed.scheduling.core.policy import (
+    Action,
+    Binding,
+    Keeper,
+    KeepFor,
+    Launch,
+    Plan,
+    Policy,
+    Prewarm,
+    Rescale,
+    Route,
+)
 from testbed.scheduling.core.records import ContainerRecord, Record, RequestRecord
 from testbed.scheduling.policies.adaptive import adaptive
 from testbed.scheduling.policies.aws_lambda import aws_lambda
@@ -34,6 +45,7 @@ from testbed.scheduling.policies.parts.scale import one_per_request
 from testbed.util.quantities import Duration, Size
 
 __all__ = [
+    "Action",
     "Binding",
     "Cluster",
     "Container",
@@ -42,16 +54,19 @@ __all__ = [
     "EngineState",
     "Function",
     "Invoker",
+    "KeepFor",
     "Keeper",
     "Launch",
     "LeastRecentlyUsed",
     "Phase",
     "Plan",
     "Policy",
+    "Prewarm",
     "Queue",
     "Record",
     "Request",
     "RequestRecord",
+    "Rescale",
     "Route",
     "Size",
     "adaptive",

@@ -87,7 +87,12 @@ class InvokerRegistry:
         self.builds.invoker_joined(hello.name, engine.id, link.send, recipes)
         machine = self._machine_of(hello)
         spec = InvokerSpec(
-            hello.name, hello.memory, machine.engine, machine.launch_limit, known.attributes
+            hello.name,
+            hello.memory,
+            machine.engine,
+            machine.launch_limit,
+            known.attributes,
+            machine.speed,
         )
         self._handle_event(events.InvokerJoined(spec))
         self.update_conditions(hello.name, hello.conditions)

@@ -191,7 +191,9 @@ class Simulation:
                 self._handle(events.FunctionDeployed(spec))
         for invoker_spec in self._specs.values():
             self._handle(events.InvokerJoined(invoker_spec))
-        self._wait_for_launches(timeout_s=inf)  # of the stem cells
+        # This waits for the stem cells. A policy that prewarms might never leave them an engine.
+        while self._is_launching() and not self._core.cluster.containers:
+            self._event_queue.advance_to_next()
         # A minimum comes last, as it does live, or the first invoker would get all of it.
         with_minimum = [spec for spec in specs if spec.min_containers]
         for spec in with_minimum:
@@ -295,6 +297,11 @@ def _invoker_specs(
     for entry in cluster.all_invokers():
         machine = machines[entry.name]
         specs[entry.name] = InvokerSpec(
-            entry.name, int(entry.memory), machine.engine, machine.launch_limit, entry.attributes()
+            entry.name,
+            int(entry.memory),
+            machine.engine,
+            machine.launch_limit,
+            entry.attributes(),
+            machine.speed,
         )
     return specs

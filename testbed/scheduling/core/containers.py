@@ -6,7 +6,15 @@ from math import inf
 
 from testbed.scheduling.core.commands import Create, Pause, Remove, Resume
 from testbed.scheduling.core.effects import Effects
-from testbed.scheduling.core.lifecycle import BUSY, IDLE, PAUSED, STARTING, TRANSITIONS, Phase
+from testbed.scheduling.core.lifecycle import (
+    BUSY,
+    IDLE,
+    PAUSED,
+    REMOVING,
+    STARTING,
+    TRANSITIONS,
+    Phase,
+)
 from testbed.scheduling.core.model import (
     Cluster,
     Container,
@@ -41,7 +49,7 @@ class ContainerManager:
 
     # Launching
 
-    def queue_launch(self, launch: Launch) -> Container:
+    def queue_launch(self, launch: Launch, is_prewarm: bool = False) -> Container:
         """Add a queued container, reserve its memory and evict its victims."""
         queue = launch.queue
         invoker = launch.invoker
@@ -53,6 +61,7 @@ class ContainerManager:
             invoker,
             reserved=launch.memory_beyond_victims(),
             victims=dict.fromkeys(launch.victims),
+            is_prewarm=is_prewarm,
         )
         self._cluster.containers[container.id] = container
         invoker.containers[container] = None
@@ -66,8 +75,10 @@ class ContainerManager:
                 del invoker.terminating[victim]
             elif victim.phase is BUSY:  # Only a minimum's launch waits for calls to end.
                 self.evict_after_calls(victim, ColdReason.EVICTED)
-            else:
+            elif function.is_provisioned:  # The policy has no say in a minimum's victims.
                 self.remove(victim, ColdReason.EVICTED)
+            else:
+                self.remove_for_policy(victim, ColdReason.EVICTED)
         self._join_backlog_if_victims_gone(container)
         self._effects.changed_queues[queue] = None
         self._rescale_if_failing(function)
@@ -236,6 +247,16 @@ class ContainerManager:
         if self._policy_runner.policy.rescale_at is None:
             self._effects.invokers_with_freed_memory[container.invoker] = None
 
+    def keep_for(self, container: Container, seconds: float) -> None:
+        """Revise when an available container expires, unless that is not the policy's choice."""
+        if container.function.spec.keep_alive_s is not None or container.evict_after_call:
+            return
+        container.expires_at = self._cluster.now + seconds
+        pause_at = inf
+        if container.phase is IDLE:
+            pause_at = container.last_used_at + self._limits.pause_after_s
+        self._effects.deadlines.set(container, min(pause_at, container.expires_at))
+
     def _make_available(self, container: Container) -> None:
         now = self._cluster.now
         effects = self._effects
@@ -279,10 +300,21 @@ class ContainerManager:
             self._offer_memory_of(container)
         self.order_removal(container)
 
+    def remove_for_policy(self, container: Container, reason: ColdReason) -> None:
+        """Remove a container that the policy lets go, once its calls end, and note why."""
+        if not container.evict_after_call:  # Otherwise its removal was decided earlier.
+            container.removal_reason = self._policy_runner.removal_reason(container)
+        if container.phase is BUSY:
+            self.evict_after_calls(container, reason)
+        else:
+            self.remove(container, reason)
+
     def expire(self, container: Container) -> None:
-        if container.function.spec.keep_alive_s is not None:
+        if container.function.spec.keep_alive_s is None:
+            self.remove_for_policy(container, ColdReason.EXPIRED)
+        else:
             container.queue.has_expired = True
-        self.remove(container, ColdReason.EXPIRED)
+            self.remove(container, ColdReason.EXPIRED)
 
     def order_removal(self, container: Container | StemCell) -> None:
         """The order is repeated until it is confirmed, or the memory could be lost for good."""
@@ -368,6 +400,8 @@ class ContainerManager:
                 engine,
                 memory,
                 container.function.is_provisioned,
+                container.is_prewarm and phase is Phase.QUEUED,
+                container.removal_reason if phase is REMOVING else "",
             )
         )
 

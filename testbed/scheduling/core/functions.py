@@ -37,6 +37,7 @@ class FunctionManager:
         self._minimums.discard_plan()
         if old is not None:
             new.last_loss = ColdReason.REDEPLOYED if old.all_containers else old.last_loss
+            new.callers = old.callers
             self._retire(old)
         self._stem_cells.update_pools()
         self._requests.admit_parked()

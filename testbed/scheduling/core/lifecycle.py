@@ -32,6 +32,7 @@ STARTING = Phase.STARTING
 IDLE = Phase.IDLE
 BUSY = Phase.BUSY
 PAUSED = Phase.PAUSED
+REMOVING = Phase.REMOVING
 
 NOT_READY = frozenset({Phase.QUEUED, Phase.STARTING, Phase.INITIALISING})
 AVAILABLE = frozenset({Phase.IDLE, Phase.PAUSED})

@@ -52,6 +52,8 @@ class Function:
     # What holds its `min_containers`, if it has any. The module `minimums` describes it.
     provisioned: Function | None = None
     is_provisioned: bool = False  # it is another function's `provisioned`
+    # How many calls each function has made to it, by name. The counts outlast a redeploy.
+    callers: dict[str, int] = field(default_factory=dict)
 
     @property
     def coming(self) -> OrderedSet[Container]:
@@ -273,6 +275,8 @@ class Container:
     engine_id: str | None = None  # the engine's name for it, once it has started
     was_stem_cell: bool = False
     is_replacement: bool = False  # the descheduler launched it, so `scale` cannot cancel it
+    is_prewarm: bool = False  # the policy's `Prewarm` launched it
+    removal_reason: str = ""  # why the policy let it go
     evict_after_call: bool = False  # it is removed when its calls have ended
     eviction_reason: ColdReason = ColdReason.EVICTED  # what that removal is put down to
     is_draining: bool = False  # it has free slots, and takes no calls because of that eviction
@@ -292,6 +296,10 @@ class Container:
     @property
     def free_slots(self) -> int:
         return self.function.spec.concurrency - len(self.requests)
+
+    @property
+    def is_unused_prewarm(self) -> bool:
+        return self.is_prewarm and self.calls == 0
 
     @property
     def is_leaving(self) -> bool:
@@ -453,6 +461,13 @@ class Cluster:
         if request.parent is None or request.is_async or request.origin is not Origin.FUNCTION:
             return None
         return self.requests.get(request.parent)
+
+    def caller_of(self, request: Request) -> Function | None:
+        """The function that made this call, whether or not it waits for the reply."""
+        lineage = request.lineage
+        if request.origin is not Origin.FUNCTION or lineage is None or lineage.parent is None:
+            return None
+        return self.functions.get(lineage.parent.function)
 
     def can_run(self, function: Function) -> bool:
         """Whether the function has a container, or some invoker could ever take one."""

@@ -16,7 +16,7 @@ policy cannot do, such as preempting or starting a gang. A launch only reserves 
 end the planner tops up the stem cells, and has each engine start as many launches as it can.
 """
 
-from itertools import groupby
+from itertools import chain, groupby
 from math import inf
 
 from testbed.scheduling.core.containers import ContainerManager
@@ -24,7 +24,16 @@ from testbed.scheduling.core.effects import Effects
 from testbed.scheduling.core.errors import IllegalDecisionError
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.minimums import MinimumManager
-from testbed.scheduling.core.model import Cluster, Invoker, Launch, OrderedSet, Plan, Queue, Request
+from testbed.scheduling.core.model import (
+    Cluster,
+    Container,
+    Invoker,
+    Launch,
+    OrderedSet,
+    Plan,
+    Queue,
+    Request,
+)
 from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.placement_switch import PlacementSwitch
 from testbed.scheduling.core.policy_runner import PolicyRunner
@@ -170,7 +179,7 @@ class Planner:
         for container in reversed(list(queue.starting)):
             if len(queue.containers) <= queue.wanted:
                 return
-            is_needed = container.requests or container.is_replacement
+            is_needed = container.requests or container.is_replacement or container.is_prewarm
             if container.phase is Phase.QUEUED and not is_needed:
                 self._containers.cancel(container)
                 self._count_cancellation()
@@ -182,25 +191,18 @@ class Planner:
             self._policy_runner.record_fault(self._policy.scale, error)
 
     def _remove_surplus(self, queue: Queue) -> None:
-        # Only ready containers count, so that none is removed in favour of one that is starting.
-        while (queue.available or queue.shareable) and (
-            len(queue.containers) - len(queue.starting) > queue.wanted
-        ):
-            if queue.function.spec.keep_alive_s is not None and not self._is_in_the_way(queue):
+        while (container := _first_surplus(queue)) is not None:
+            if queue.function.spec.keep_alive_s is not None and not self._is_in_the_way(container):
                 return
             another_needs_room = any(
                 other.waiting and not other.containers for other in self._cluster.pending_queues
             )
             reason = ColdReason.EVICTED if another_needs_room else ColdReason.EXPIRED
-            if queue.available:
-                least_recently_used = next(iter(queue.available))
-                self._containers.remove(least_recently_used, reason)
-            else:  # A container whose calls overlap might never come free by itself.
-                self._containers.evict_after_calls(next(iter(queue.shareable)), reason)
+            self._containers.remove_for_policy(container, reason)
 
-    def _is_in_the_way(self, queue: Queue) -> bool:
-        """Whether a function with no container lacks the memory that the queue's next holds."""
-        invoker = next(iter(queue.available or queue.shareable)).invoker
+    def _is_in_the_way(self, container: Container) -> bool:
+        """Whether a function with no container lacks the memory that this one holds."""
+        invoker = container.invoker
         for other in [*self._cluster.pending_queues, *invoker.pending_queues]:
             if other.containers or not other.waiting:
                 continue
@@ -339,6 +341,21 @@ class Planner:
             container in evictable or container.phase is Phase.PAUSED
             for container in invoker.containers
         )
+
+
+def _first_surplus(queue: Queue) -> Container | None:
+    """The next container to remove, if the queue has more than `scale` asked for.
+
+    The least recently used goes first. Then comes a busy one with a free slot, because a container
+    whose calls overlap might never come free by itself.
+    """
+    # Only ready containers count, so that none is removed in favour of one that is starting.
+    ready = len(queue.containers) - len(queue.starting)
+    prewarms = sum(container.is_unused_prewarm for container in queue.available)
+    if ready - prewarms <= queue.wanted:
+        return None
+    with_room = chain(queue.available, queue.shareable)
+    return next((container for container in with_room if not container.is_unused_prewarm), None)
 
 
 def _free_soon(invoker: Invoker) -> int:

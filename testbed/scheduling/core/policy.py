@@ -4,14 +4,37 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from inspect import iscoroutinefunction, isgeneratorfunction
-from typing import Any, Protocol, Self, runtime_checkable
+from math import inf
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from msgspec import Struct
 
-from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, Launch, Plan, Queue
+from testbed.scheduling.core.model import (
+    Cluster,
+    Container,
+    Function,
+    Invoker,
+    Launch,
+    Plan,
+    Queue,
+    Request,
+)
 from testbed.scheduling.core.records import Record
 
-__all__ = ["Binding", "Keeper", "Launch", "Plan", "Policy", "Route"]
+__all__ = [
+    "Action",
+    "Binding",
+    "KeepFor",
+    "Keeper",
+    "Launch",
+    "Plan",
+    "Policy",
+    "Prewarm",
+    "Rescale",
+    "Route",
+]
+
+MIN_TICK_S = 0.001
 
 
 class Route(Struct):
@@ -19,6 +42,39 @@ class Route(Struct):
 
     invoker: Invoker
     reason: str = ""
+
+
+class Rescale(Struct):
+    """An action: ask `scale` again for the function's queues.
+
+    Under a policy with no `route`, this opens the function's queue if it has none yet.
+    """
+
+    function: Function
+
+
+class Prewarm(Struct):
+    """An action: launch one container in free memory. It never evicts, and may find no room.
+
+    `scale` neither cancels the container nor removes it as surplus before its first call.
+    """
+
+    function: Function
+    invoker: Invoker | None = None  # None leaves the choice to the core
+    reason: str = ""
+
+
+class KeepFor(Struct):
+    """An action: have an idle or paused container expire this long from now.
+
+    A function's own keep-alive still wins.
+    """
+
+    container: Container
+    seconds: float
+
+
+Action: TypeAlias = Rescale | Prewarm | KeepFor
 
 
 class Binding(Enum):
@@ -89,6 +145,20 @@ class Policy:
     `scale` that counts requests asks for.
     """
 
+    on_arrival: Callable[[Request, Cluster], Iterable[Action] | None] | None = None
+    """What should be done, now that this call has arrived?
+
+    It is asked before the call is routed, and the actions follow the call's own launch.
+    """
+
+    on_tick: Callable[[Cluster], Iterable[Action] | None] | None = None
+    """What should be done now? Asked every `tick_s`, from when the first invoker joins."""
+
+    tick_s: float = 1.0
+
+    removal_reason: Callable[[Container, Cluster], str] | None = None
+    """Why does the policy let this container go? Asked just before, for `testbed explain`."""
+
     def __post_init__(self) -> None:
         if not isinstance(self.bind, Binding):
             raise TypeError(f"bind must be a Binding, such as Binding.LATE, not {self.bind!r}")
@@ -96,7 +166,17 @@ class Policy:
             raise TypeError("keep must have the methods eviction_order and keep_for_s")
         if not isinstance(self.observers, Sequence):
             raise TypeError("observers must be a list")
-        optional_parts = (self.route, self.rescale_at, self.urgency, self.throttle)
+        if not (isinstance(self.tick_s, int | float) and MIN_TICK_S <= self.tick_s < inf):
+            raise ValueError(f"tick_s must be seconds, from {MIN_TICK_S} up, not {self.tick_s!r}")
+        optional_parts = (
+            self.route,
+            self.rescale_at,
+            self.urgency,
+            self.throttle,
+            self.on_arrival,
+            self.on_tick,
+            self.removal_reason,
+        )
         optional = [part for part in optional_parts if part is not None]
         for part in (self.scale, self.place, *optional, *self.observers):
             if not callable(part):

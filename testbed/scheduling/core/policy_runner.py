@@ -7,8 +7,16 @@ from math import inf
 from testbed.scheduling.core import validation
 from testbed.scheduling.core.errors import IllegalDecisionError
 from testbed.scheduling.core.fault_location import describe_fault
-from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, Plan, Queue
-from testbed.scheduling.core.policy import Policy, Route
+from testbed.scheduling.core.model import (
+    Cluster,
+    Container,
+    Function,
+    Invoker,
+    Plan,
+    Queue,
+    Request,
+)
+from testbed.scheduling.core.policy import Action, Policy, Route
 from testbed.scheduling.core.records import Record
 
 # An earlier time would be due at once, and a virtual clock would never get past it.
@@ -51,6 +59,26 @@ class PolicyRunner:
         except BaseException as error:
             self.record_fault(throttle, error)
             return None
+
+    def on_arrival(self, request: Request) -> list[Action]:
+        if request.function not in self._cluster.functions:
+            return []
+        return self._actions_from(self.policy.on_arrival, "on_arrival", request)
+
+    def on_tick(self) -> list[Action]:
+        return self._actions_from(self.policy.on_tick, "on_tick")
+
+    def _actions_from(
+        self, part: Callable[..., object] | None, name: str, *arguments: object
+    ) -> list[Action]:
+        if self.fault is not None or part is None:
+            return []
+        try:
+            answer = part(*arguments, self._cluster)
+            return validation.check_actions(answer, name)
+        except BaseException as error:
+            self.record_fault(part, error)
+            return []
 
     def route(self, function: Function) -> Route | None:
         route = self.policy.route
@@ -130,6 +158,17 @@ class PolicyRunner:
         except BaseException as error:
             self.record_fault(self.policy.keep.keep_for_s, error)
             return inf
+
+    def removal_reason(self, container: Container) -> str:
+        removal_reason = self.policy.removal_reason
+        if self.fault is not None or removal_reason is None:
+            return ""
+        try:
+            answer = removal_reason(container, self._cluster)
+            return validation.check_removal_reason(answer)
+        except BaseException as error:
+            self.record_fault(removal_reason, error)
+            return ""
 
     def eviction_order(self, invoker: Invoker) -> Iterator[Container]:
         """The policy's other parts call this, so an error is raised again to stop them too."""

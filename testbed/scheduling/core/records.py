@@ -28,6 +28,8 @@ class ContainerRecord(Struct, tag="container", omit_defaults=True, gc=False):
     engine: str = ""  # when it is `starting`: the engine that launches it
     memory: int = 0  # when it is `busy`: its own reserved memory
     is_provisioned: bool = False  # it is one of its function's `min_containers`
+    is_prewarm: bool = False  # when it is `queued`: the policy's `Prewarm` launched it
+    removal_reason: str = ""  # when it is `removing`: why the policy let it go, in its own words
 
 
 class StemCellRecord(Struct, tag="stem_cell", omit_defaults=True, gc=False):

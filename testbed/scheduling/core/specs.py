@@ -106,6 +106,7 @@ class FunctionSpec(Struct, frozen=True):
     min_containers: int = 0  # how many are kept ready, whether or not calls come
     keep_alive_s: float | None = None  # for its idle containers, in place of the policy's choice
     is_debugged: bool = False  # its container publishes a port, so it cannot be a stem cell
+    trigger: str = ""  # what calls it, such as "timer", "http" or "queue"; empty if unknown
 
     @property
     def pool_key(self) -> PoolKey:
@@ -124,6 +125,7 @@ class InvokerSpec(Struct, frozen=True):
     engine: str  # invokers that name the same engine share its launch limit
     launch_limit: int  # how many containers that engine may start at once
     traits: NodeAttributes = NodeAttributes()  # Users' plug-ins read it by this name.
+    speed: float = 1.0  # at 2, its work takes half as long
 
 
 class Limits(Struct, frozen=True):

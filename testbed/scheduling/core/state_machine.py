@@ -31,10 +31,11 @@ from testbed.scheduling.core.placement_actions import PlacementActions
 from testbed.scheduling.core.placement_switch import PlacementSwitch
 from testbed.scheduling.core.planner import Planner
 from testbed.scheduling.core.policy import Binding, Policy
+from testbed.scheduling.core.policy_actions import PolicyActions
 from testbed.scheduling.core.policy_runner import PolicyFault, PolicyRunner
 from testbed.scheduling.core.records import RecordSink, tee
 from testbed.scheduling.core.requests import RequestManager
-from testbed.scheduling.core.specs import Limits
+from testbed.scheduling.core.specs import GangSpec, Limits
 from testbed.scheduling.core.stem_cells import StemCellManager
 
 # How long a request's queue timeout is put off, each time, while its container is starting.
@@ -82,6 +83,10 @@ class Core:
         self._planner = Planner(
             cluster, effects, containers, stem_cells, requests, runner, placement, minimums
         )
+        self._policy_actions = PolicyActions(
+            cluster, effects, containers, runner, placement, self._planner
+        )
+        self._observes_arrivals = policy.on_arrival is not None
         self._placement = placement
         self._minimums = minimums
         self._chains = ChainManager(cluster, effects, containers, requests, runner, placement)
@@ -154,16 +159,28 @@ class Core:
         request = self._requests.arrive(event)
         if self._refusal is not None:
             self._requests.answer(request, 0.0, self._refusal)
-        elif event.parent is not None and self._chains.refuse_if_too_deep(request):
             return
-        elif event.gang is not None:
-            self._placement.enable().join_gang(request, event.gang)
-        elif self._requests.refuse_if_throttled(request):
+        if event.parent is not None and self._chains.refuse_if_too_deep(request):
             return
-        elif self._chains.gate.functions:
+        if event.gang is not None:
+            self._member_arrived(request, event.gang)
+            return
+        if self._requests.refuse_if_throttled(request):
+            return
+
+        actions = self._policy_runner.on_arrival(request) if self._observes_arrivals else None
+        if self._chains.gate.functions:
             self._chains.gate.admit(request)
         else:
             self._requests.admit(request)
+        if actions:
+            self._policy_actions.carry_out(actions)
+
+    def _member_arrived(self, member: Request, gang: GangSpec) -> None:
+        self._placement.enable().join_gang(member, gang)
+        is_refused = member.id not in self.cluster.requests
+        if not is_refused:
+            self._policy_actions.carry_out(self._policy_runner.on_arrival(member))
 
     def _request_finished(self, event: events.RequestFinished) -> None:
         request = self.cluster.requests.get(event.request)
@@ -295,6 +312,7 @@ class Core:
         self._effects.changed_engines[invoker.engine] = None  # the launch limit may have risen
         self._apply_attributes(invoker)
         self._requests.admit_parked()
+        self._policy_actions.start_ticks()
 
     def _invoker_changed(self, event: events.InvokerChanged) -> None:
         invoker = self.cluster.invokers.get(event.invoker)
@@ -358,6 +376,7 @@ class Core:
 
     def _stop_serving(self, refusal: Failure) -> None:
         self._refusal = refusal
+        self._policy_actions.stop_ticks()
         self._stem_cells.close()
         self._minimums.close()
         for request in list(self.cluster.requests.values()):

@@ -1,15 +1,20 @@
 """Which of a policy's answers the core accepts. Each check returns the answer to act on."""
 
 from collections import Counter
+from collections.abc import Iterable
 from math import isnan
 from numbers import Real
 from typing import SupportsIndex
 
 from testbed.scheduling.core.errors import IllegalDecisionError
 from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, Queue
-from testbed.scheduling.core.policy import Launch, Plan, Route
+from testbed.scheduling.core.policy import Action, KeepFor, Launch, Plan, Prewarm, Rescale, Route
 
 NUMBER_TYPES = (float, Real)  # `float` is listed because the test for `Real` is slow
+ACTION_SHAPES = (
+    "only Rescale(function), Prewarm(function, invoker, reason) "
+    "and KeepFor(container, seconds from zero up)"
+)
 
 
 def check_route(route: object, function: Function, cluster: Cluster) -> Route:
@@ -55,6 +60,33 @@ def check_urgency(urgency: object) -> float:
     if isinstance(urgency, NUMBER_TYPES) and not isnan(urgency):
         return float(urgency)
     raise _wrong_type("urgency", "a number", urgency)
+
+
+def check_removal_reason(reason: object) -> str:
+    if isinstance(reason, str):
+        return reason
+    raise _wrong_type("removal_reason", "a string", reason)
+
+
+def check_actions(answer: object, part: str) -> list[Action]:
+    if answer is None:
+        return []
+    if not isinstance(answer, Iterable):
+        raise _wrong_type(part, "a list of actions, or None", answer)
+    actions = list(answer)
+    for action in actions:
+        if not _is_action(action):
+            raise _wrong_type(part, ACTION_SHAPES, action)
+    return actions
+
+
+def _is_action(action: object) -> bool:
+    match action:
+        case Rescale(Function()) | Prewarm(Function(), Invoker() | None, str()):
+            return True
+        case KeepFor(Container(), seconds):
+            return isinstance(seconds, NUMBER_TYPES) and float(seconds) >= 0
+    return False
 
 
 def check_plan(plan: object, cluster: Cluster) -> Plan:

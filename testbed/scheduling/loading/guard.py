@@ -6,7 +6,7 @@ from functools import partial, update_wrapper
 from types import SimpleNamespace
 from typing import Any
 
-from testbed.scheduling.core.policy import Launch, Policy, Route
+from testbed.scheduling.core.policy import KeepFor, Launch, Policy, Prewarm, Rescale, Route
 from testbed.scheduling.loading.read_only import target_of, view_of
 from testbed.scheduling.loading.watchdog import watchdog
 
@@ -49,6 +49,9 @@ def guarded(policy: Policy, factory: Part | None = None) -> Policy:
         rescale_at=guard_optional(policy.rescale_at),
         urgency=guard_optional(policy.urgency),
         throttle=guard_optional(policy.throttle),
+        on_arrival=guard_optional(policy.on_arrival),
+        on_tick=guard_optional(policy.on_tick),
+        removal_reason=guard_optional(policy.removal_reason),
         counts_slots=policy.counts_slots,
     )
 
@@ -65,8 +68,9 @@ def _call_with_copy(observer: Part, record: object) -> None:
 def _unwrap_views(answer: Any) -> Any:
     """Replaces each view in an answer by the real object, which is what the core needs."""
     answer = target_of(answer)
-    if isinstance(answer, Route):
-        return Route(target_of(answer.invoker), answer.reason)
+    for kind in (Route, Rescale, Prewarm, KeepFor):
+        if isinstance(answer, kind):
+            return kind(*(target_of(getattr(answer, name)) for name in kind.__struct_fields__))
     if isinstance(answer, Launch):
         victims = _unwrap_views(answer.victims)
         return Launch(target_of(answer.queue), target_of(answer.invoker), victims, answer.reason)

@@ -23,6 +23,7 @@ READ_ONLY_METHODS = {
     # Of the model:
     "best_launch",
     "best_launches",
+    "caller_of",
     "complete_victims",
     "eligible",
     "eviction_order",

@@ -41,10 +41,10 @@ Factory = Callable[..., Policy]
 
 
 def _find_built_in_policies() -> dict[str, Factory]:
-    """Each module of `policies` defines a factory of its own name: `ch_p2c.py` is `ch-p2c`."""
+    """Each module or package defines a factory of its own name: `ch_p2c.py` is `ch-p2c`."""
     factories = {}
     for found in pkgutil.iter_modules(policies.__path__):
-        if not found.ispkg:
+        if found.name != "parts":
             module = import_module(f"{policies.__name__}.{found.name}")
             name = RESERVED_WORDS.get(found.name, found.name.replace("_", "-"))
             factories[name] = getattr(module, found.name)
@@ -118,7 +118,8 @@ def find_source(name: str) -> PolicySource:
         return _from_file(path_of(name))
     if name in BUILT_IN_POLICIES:
         factory = BUILT_IN_POLICIES[name]
-        return PolicySource(factory, Path(inspect.getfile(factory)).read_bytes())
+        module = import_module(f"{policies.__name__}.{factory.__name__}")
+        return PolicySource(factory, b"".join(file.read_bytes() for file in _source_files(module)))
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name in installed.names:
         return _run_user_code(partial(_from_entry_point, installed[name]))

@@ -16,6 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from testbed.policy import KeepFor, Prewarm, Rescale
 from testbed.scheduling.core import events
 from testbed.scheduling.core.commands import Answer, Create, CreateStemCell, Remove, Run
 from testbed.scheduling.core.outcomes import ErrorKind, Failure, Origin
@@ -42,6 +43,47 @@ reservations = st.sampled_from([None, None, None, 0, 4])
 minimums = st.sampled_from([0, 0, 0, 1, 2, 5])
 keep_alives = st.sampled_from([None, None, None, 0, 5, 100])
 picks = st.integers(0, 50)
+
+
+class RandomActions:
+    """Acts on any function, invoker or container that it has seen, even one that has gone."""
+
+    def __init__(self):
+        self.functions = {}
+        self.invokers = {None: None}
+        self.containers = {}
+        self.turns_left = 0
+
+    def added_to(self, policy):
+        return policy.replace(
+            on_arrival=self.on_arrival,
+            on_tick=self.act,
+            tick_s=20,
+            removal_reason=self.removal_reason,
+        )
+
+    def on_arrival(self, request, cluster):
+        self.turns_left = 3  # The ticks then fall quiet, so that the cluster comes to rest.
+        return self.act(cluster)
+
+    def act(self, cluster):
+        if not self.turns_left:
+            return
+        self.turns_left -= 1
+        self.functions |= dict.fromkeys(cluster.functions.values())
+        self.invokers |= dict.fromkeys(cluster.invokers.values())
+        for invoker in cluster.invokers.values():
+            self.containers |= dict.fromkeys(invoker.containers)
+        choice = cluster.random.choice
+        function = choice(list(self.functions))
+        actions = [Rescale(function), Prewarm(function, choice(list(self.invokers)))]
+        for container in list(self.containers)[-4:]:
+            actions.append(KeepFor(container, choice([0, 1, 30])))
+        yield from cluster.random.sample(actions, 2)
+
+    def removal_reason(self, container, cluster):
+        assert container in container.queue.containers
+        return "no reason"
 
 
 def check_timeouts(rig):
@@ -79,16 +121,19 @@ class AnyOrder(RuleBasedStateMachine):
     @initialize(
         cluster_wide=st.booleans(),
         is_guarded=st.booleans(),
+        acts=st.booleans(),
         stem_cells=st.sampled_from([0, 0, 1, 5]),
         slots=st.tuples(concurrencies, concurrencies, concurrencies),
     )
-    def start(self, cluster_wide, is_guarded, stem_cells, slots):
+    def start(self, cluster_wide, is_guarded, acts, stem_cells, slots):
         label = self.label
 
         def make_core():
             policy = make_policy(label)
             if cluster_wide:
                 policy = replace(policy, route=None)
+            if acts:
+                policy = RandomActions().added_to(policy)
             if is_guarded:
                 policy = guarded(policy)
             limits = Limits(queue_length=12, stem_cells=stem_cells)

@@ -36,6 +36,7 @@ def calls_of(view, cluster, fleet):
     calls = {
         "best_launch": [queue],
         "best_launches": [[queue]],
+        "caller_of": [next(iter(cluster.requests.values()))],
         "complete_victims": [function, invoker, []],
         "labelled": [ZONE, bool],
         "with_labels": [{ZONE: "a"}],

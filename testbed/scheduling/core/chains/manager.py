@@ -42,9 +42,17 @@ class ChainManager:
         if reason is not None:
             self._requests.fail(request, ErrorKind.TOO_DEEP, reason)
             return True
+        self._count_for_caller(request)
         self._waits.begin(request)
         self._check_later()
         return False
+
+    def _count_for_caller(self, request: Request) -> None:
+        caller = self._cluster.caller_of(request)
+        function = self._cluster.functions.get(request.function)
+        if caller is not None and function is not None:
+            name = caller.spec.name
+            function.callers[name] = function.callers.get(name, 0) + 1
 
     def step(self) -> None:
         """Take note of the chains' answers, and make a check if one is due.
