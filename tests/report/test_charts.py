@@ -109,7 +109,7 @@ def test_a_papers_charts_are_a_column_wide_and_their_data_is_no_formula(folder_c
     run_file.write_text(json.dumps(run | {"policy": "=$1^$"}))
     report = build_report_data(folder_copy)
     files = dict(paper_files(report.charts, report.timeline, "svg"))
-    assert len(files) == 14
+    assert len(files) == 16
     for name, content in files.items():
         if name.endswith(".svg"):
             assert b'width="239.76pt"' in content

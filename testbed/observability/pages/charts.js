@@ -3,16 +3,21 @@
 
 const LEGEND_PX = { line: 20, symbol: 26, gap: 16 };
 // Series differ in more than colour, for readers who cannot tell the colours apart.
-const DASHES = ["none", "8 6", "8 4 2 4", "2 4"];
+const DASHES = ["none", "8 6", "8 4 2 4", "2 4", "14 4", "8 3 2 3 2 3", "4 2"];
 const MARKERS = [
   "M-4.5,0a4.5,4.5 0 1 0 9,0a4.5,4.5 0 1 0 -9,0", // circle
   "M-4,-4h8v8h-8Z", // square
   "M0,-5.5L5.5,0L0,5.5L-5.5,0Z", // diamond
   "M0,-5.5L5.5,4.5H-5.5Z", // triangle
+  "M0,5.5L5.5,-4.5H-5.5Z", // triangle, pointing down
+  "M-2,-5.5h4v3.5h3.5v4h-3.5v3.5h-4v-3.5h-3.5v-4h3.5Z", // plus
 ];
 const HOVER_REACH_PX = 40;
 
 const threeDigits = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const linePath = (points) => `M${points.map(({ xPx, yPx }) => `${xPx},${yPx}`).join("L")}`;
+// A log axis has no place for zero.
+const hasPlace = ({ xPx, yPx }) => Number.isFinite(xPx) && Number.isFinite(yPx);
 
 // A plot of named series, with a legend that hides and shows them. A subclass also provides
 // `symbol(series)`, which draws a series' sample in the legend, centred on the origin.
@@ -36,7 +41,7 @@ class SeriesPlot extends Plot {
 
   // A series keeps its style while others are hidden.
   styleFor(series, styles) {
-    return styles[this.chart.series.indexOf(series) % styles.length];
+    return styles[(series.pattern ?? this.chart.series.indexOf(series)) % styles.length];
   }
 
   marker(series, xPx, yPx) {
@@ -120,9 +125,16 @@ class LinePlot extends SeriesPlot {
     return this.visibleSeries.map((series) => {
       const points = this.#pointsOf(series);
       if (points.length === 1) return this.marker(series, points[0].xPx, points[0].yPx);
-      const moves = points.map(({ xPx, yPx }, index) => `${index ? "L" : "M"}${xPx},${yPx}`);
-      return this.#line(series, moves.join(""));
+      return this.#line(series, this.pathThrough(points));
     });
+  }
+
+  pathThrough(points) {
+    return linePath(points);
+  }
+
+  describe(x, y) {
+    return [`${threeDigits(y)}% took ${formatNumber(x, 1)} ms or more`];
   }
 
   hoverAt(point) {
@@ -137,20 +149,18 @@ class LinePlot extends SeriesPlot {
     }
     if (!nearest) return null;
     const { series, x, y, xPx, yPx } = nearest;
-    const text = `${threeDigits(y)}% took ${formatNumber(x, 1)} ms or more`;
     return {
-      lines: [legendEntry(series.colour, series.name), text],
+      lines: [legendEntry(series.colour, series.name), ...this.describe(x, y)],
       marks: [this.marker(series, xPx, yPx)],
     };
   }
 
-  // A log axis has no place for zero, so such a point is left out.
   #pointsOf(series) {
     const points = series.x.map((x, index) => {
       const y = series.y[index];
       return { series, x, y, xPx: this.x.toPx(x), yPx: this.y.toPx(y) };
     });
-    return points.filter(({ xPx, yPx }) => Number.isFinite(xPx) && Number.isFinite(yPx));
+    return points.filter(hasPlace);
   }
 
   #line(series, path) {
@@ -163,6 +173,19 @@ class LinePlot extends SeriesPlot {
       "stroke-linejoin": "round",
       "stroke-dasharray": this.styleFor(series, DASHES),
     });
+  }
+}
+
+// Cumulative distributions, which hold their level until the next point.
+class CdfPlot extends LinePlot {
+  pathThrough(points) {
+    const steps = points.map(({ xPx, yPx }) => `H${xPx}V${yPx}`);
+    return `M${points[0].xPx},${points[0].yPx}${steps.join("")}`;
+  }
+
+  describe(x, y) {
+    const { x: xAxis, y: yAxis } = this.chart;
+    return [`${xAxis.label}: at most ${threeDigits(x)}`, `${yAxis.label}: ${threeDigits(y)}`];
   }
 }
 
@@ -331,6 +354,7 @@ class IntervalPlot extends RowPlot {
 
 const PLOT_CLASSES = {
   lines: LinePlot,
+  cdf: CdfPlot,
   steps: StepPlot,
   stacks: StackPlot,
   intervals: IntervalPlot,

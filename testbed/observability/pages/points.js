@@ -1,5 +1,5 @@
 "use strict";
-// Draws the chart of kind "points": labelled points in order, and lines that mark limits.
+// Draws the chart of kind "points": labelled points in order, their bands, and lines at limits.
 
 const POINT_PX = { radius: 7, ring: 10, labelGap: 13, labelHeight: 14 };
 const LIMIT_COLOUR = "#b44500";
@@ -38,14 +38,18 @@ class PointPlot extends SeriesPlot {
   }
 
   symbol(series) {
-    return this.marker(series, 0, 0);
+    const line = this.#line(series, "M-11,0H11");
+    if (!series.has_markers) return line;
+    const marker = this.marker(series, 0, 0);
+    return series.x.length > 1 ? svgElement("g", {}, line, marker) : marker;
   }
 
   marks() {
     const points = this.#visiblePoints();
     return [
+      ...this.visibleSeries.flatMap((series) => this.#band(series)),
       ...this.chart.limits.flatMap((limit) => this.#limit(limit)),
-      ...this.visibleSeries.map((series) => this.#line(series)),
+      ...this.visibleSeries.flatMap((series) => this.#curve(series)),
       ...points.flatMap((point) => this.#point(point)),
       ...this.#labels(points),
     ];
@@ -58,41 +62,67 @@ class PointPlot extends SeriesPlot {
     const nearestPx = Math.min(...points.map(distancePx));
     if (nearestPx > HOVER_REACH_PX) return null;
     const nearest = points.filter((point) => distancePx(point) < nearestPx + 1);
-    const lines = nearest.flatMap(({ series, label, x, y }) => [
+    const lines = nearest.flatMap(({ series, label, x, y, low, high }) => [
       legendEntry(series.colour, label ? `${series.name}: ${label}` : series.name),
       `${this.chart.x.label}: ${this.chart.x.names[x] ?? threeDigits(x)}`,
-      `${this.chart.y.label}: ${threeDigits(y)}`,
+      `${this.chart.y.label}: ${threeDigits(y)}`
+        + (low < high ? ` (${threeDigits(low)} to ${threeDigits(high)})` : ""),
     ]);
     return { lines };
   }
 
-  // It starts a little below zero, so that a point at zero is whole.
+  // A linear range starts a little below zero, so that a point at zero is whole.
   #range(axis) {
     const limits = this.chart.limits.filter((limit) => limit.axis === axis);
     const values = [...this.visibleValues(axis), ...limits.map((limit) => limit.value)];
+    if (axis === "y") values.push(...this.visibleValues("low"), ...this.visibleValues("high"));
+    if (this.chart[axis].is_log) return rangeAround(values, true);
     const high = Math.max(0, ...values) || 1;
     return [-high * ROOM_TO_SPARE / 2, high * (1 + ROOM_TO_SPARE)];
   }
 
   #pointsOf(series) {
-    return series.x.map((x, index) => {
+    const points = series.x.map((x, index) => {
       const y = series.y[index];
       const position = { xPx: this.x.toPx(x), yPx: this.y.toPx(y) };
-      return { series, x, y, label: series.labels[index], style: series.styles[index], ...position };
+      const band = { low: series.low[index], high: series.high[index] };
+      const look = { label: series.labels[index], style: series.styles[index] };
+      return { series, x, y, ...position, ...band, ...look };
     });
+    return points.filter(hasPlace);
   }
 
   #visiblePoints() {
     return this.visibleSeries.flatMap((series) => this.#pointsOf(series));
   }
 
-  #line(series) {
-    const positions = this.#pointsOf(series).map(({ xPx, yPx }) => `${xPx},${yPx}`);
-    const style = { fill: "none", stroke: series.colour, "stroke-opacity": 0.35 };
-    return svgElement("path", { class: "series", d: `M${positions.join("L")}`, ...style });
+  #curve(series) {
+    const points = this.#pointsOf(series);
+    return points.length ? [this.#line(series, linePath(points))] : [];
+  }
+
+  #line(series, path) {
+    const style = { fill: "none", stroke: series.colour, "stroke-width": 1.5 };
+    const dashes = { "stroke-dasharray": this.styleFor(series, DASHES) };
+    return svgElement("path", { class: "series", d: path, ...style, ...dashes });
+  }
+
+  // The band of a lone point has no width, so it is drawn as a line.
+  #band(series) {
+    const points = this.#pointsOf(series);
+    if (!series.low.length || !points.length) return [];
+    const edge = (side) => points.map((point) => (
+      { xPx: point.xPx, yPx: this.y.clampPx(this.y.toPx(point[side])) }
+    ));
+    const outline = linePath([...edge("low"), ...edge("high").reverse()]);
+    const style = points.length > 1
+      ? { fill: series.colour, "fill-opacity": 0.15 }
+      : { stroke: series.colour };
+    return [svgElement("path", { class: "band", d: outline, ...style })];
   }
 
   #point({ series, style, xPx, yPx }) {
+    if (!series.has_markers) return [];
     const marker = this.marker(series, xPx, yPx);
     marker.setAttribute("stroke", series.colour);
     marker.setAttribute("stroke-width", 1.5);
@@ -105,6 +135,7 @@ class PointPlot extends SeriesPlot {
 
   #limit({ label, axis, value }) {
     const px = this[axis].toPx(value);
+    if (!Number.isFinite(px)) return [];
     const line = axis === "x"
       ? this.verticalLine(px, LIMIT_COLOUR)
       : this.horizontalLine(px, LIMIT_COLOUR);

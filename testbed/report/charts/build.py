@@ -8,6 +8,7 @@ from testbed.report.charts.model import Chart, Timeline
 from testbed.report.charts.over_time import charts_over_time
 from testbed.report.charts.summary import (
     cold_reasons_chart,
+    cold_share_chart,
     latency_chart,
     ratios_chart,
     wait_chart,
@@ -47,7 +48,12 @@ def build_report_data(folder: Path, from_s: float = 0.0) -> ReportData:
     charts = []
     if isinstance(result, Comparison):
         charts.append(ratios_chart(result))
-    charts += [wait_chart(runs), latency_chart(runs), cold_reasons_chart(runs)]
+    charts += [
+        wait_chart(runs),
+        latency_chart(runs),
+        cold_share_chart(runs),
+        cold_reasons_chart(runs),
+    ]
     if runs:
         charts += charts_over_time(records, window.run_end_s)
     charts_with_data = [chart for chart in charts if chart.series]

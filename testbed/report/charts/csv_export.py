@@ -1,6 +1,6 @@
 """Each chart's data as CSV, for people who want to draw it themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from testbed.report.charts.model import Chart, Lane, Timeline
 from testbed.util.csv_writing import encode_spreadsheet
@@ -18,8 +18,16 @@ TIMELINE_HEADER = [
 ]
 
 
+def csv_files(charts: list[Chart], timeline: Timeline | None) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file."""
+    if timeline is not None and timeline.panels:
+        yield "timeline.csv", timeline_csv(timeline)
+    for chart in charts:
+        yield f"{chart.name}.csv", chart_csv(chart)
+
+
 def chart_csv(chart: Chart) -> bytes:
-    has_intervals = chart.kind == "intervals"
+    has_intervals = any(series.low for series in chart.series)
     header = ["series", chart.x.label, chart.y.label or "row"]
     if has_intervals:
         header += ["low", "high"]
@@ -29,11 +37,12 @@ def chart_csv(chart: Chart) -> bytes:
     rows = []
     for series in chart.series:
         x = [chart.x.names[int(index)] for index in series.x] if chart.x.names else series.x
-        columns = [x, series.y]
+        columns: list[Sequence[object]] = [x, series.y]
+        blanks = [""] * len(x)
         if has_intervals:
-            columns += [series.low, series.high]
+            columns += [series.low or blanks, series.high or blanks]
         if has_labels:
-            columns.append(series.labels)
+            columns.append(series.labels or blanks)
         rows += [[series.name, *point] for point in zip(*columns, strict=True)]
     return encode_spreadsheet(header, rows)
 

@@ -11,7 +11,7 @@ PointStyle = Literal["filled", "hollow", "ringed"]
 
 class Axis(Struct):
     label: str
-    is_log: bool = False
+    is_log: bool = False  # A log axis has no place for zero, so such a point is not drawn.
     names: list[str] = []  # In `points`, an x axis may have names, which stand at 0, 1, 2 and on.
 
 
@@ -24,12 +24,17 @@ class Series(Struct):
     colour: str
     x: list[float]
     y: list[float] | list[str]  # In `stacks` and `intervals`, these are the names of rows.
-    # In `intervals`, these are the ends of each x's confidence interval.
+    # In `intervals`, these are the ends of each x's confidence interval. In `points`, they are the
+    # edges of a shaded band around each y, which a lone point shows as an error bar.
     low: list[float] = []
     high: list[float] = []
-    # In `points`, each point has a label, which may be empty, and a style.
+    # In `points`, each point may have a label, which may be empty, and a style.
     labels: list[str] = []
     styles: list[PointStyle] = []
+    has_markers: bool = True  # In `points`, False leaves only the line, as for a reference curve.
+    # This chooses the dashes and the marker, which otherwise follow the series' place in the chart.
+    # With it, a policy looks the same in a chart that leaves other policies out.
+    pattern: int | None = None
 
 
 class Band(Struct):
@@ -41,7 +46,7 @@ class Band(Struct):
 
 
 class Limit(Struct):
-    """A line across a chart of `points`, such as a bound of `expect`."""
+    """A labelled line across a chart of `points`, such as a bound of `expect`."""
 
     label: str
     axis: Literal["x", "y"]
@@ -49,10 +54,20 @@ class Limit(Struct):
 
 
 class Chart(Struct, kw_only=True):
+    """One chart, of one of these kinds.
+
+    lines      a curve for each series
+    cdf        a cumulative distribution for each series, in percent
+    steps      levels over time, in bins that the series share
+    stacks     a stacked bar in each row
+    intervals  ratios with their confidence intervals, in rows
+    points     markers, which a line joins in their order
+    """
+
     name: str  # It names the chart's files, and its element in the page.
     title: str
     caption: str
-    kind: Literal["lines", "steps", "stacks", "intervals", "points"]
+    kind: Literal["lines", "cdf", "steps", "stacks", "intervals", "points"]
     x: Axis
     y: Axis
     series: list[Series]

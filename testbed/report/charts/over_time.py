@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from testbed.observability.pages.palette import GREY, policy_colours
+from testbed.observability.pages.palette import GREY
 from testbed.report.charts.model import TIME_AXIS, Axis, Chart, Series
+from testbed.report.charts.policy_series import as_policies
 from testbed.report.charts.timeline import shaded_bands
 from testbed.report.saved.requests import FloatArray
 from testbed.report.saved.run import RunRecords
@@ -59,11 +60,11 @@ def _series_per_run(
 ) -> list[Series]:
     x = edges_s.round(3).tolist()
     series = []
-    for label, colour in zip(runs, policy_colours(len(runs)), strict=True):
-        y = measure(runs[label], edges_s).round(4).tolist()
+    for label, records in runs.items():
+        y = measure(records, edges_s).round(4).tolist()
         y.append(y[-1])  # The last step needs a point at its right edge too.
-        series.append(Series(label, colour, x, y))
-    return series
+        series.append(Series(label, "", x, y))
+    return as_policies(series)
 
 
 def _merge_if_equal(series: list[Series]) -> list[Series]:

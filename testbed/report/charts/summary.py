@@ -9,9 +9,9 @@ from testbed.observability.pages.palette import (
     SERIES_COLOURS,
     WAIT_IN_CALLS,
     WAIT_STAGE_COLOURS,
-    policy_colours,
 )
 from testbed.report.charts.model import ROW_AXIS, Axis, Chart, Series
+from testbed.report.charts.policy_series import as_policies
 from testbed.report.saved.requests import RequestColumns
 from testbed.report.saved.run import SavedRun
 from testbed.scheduling.core.outcomes import ColdReason
@@ -19,6 +19,7 @@ from testbed.util.text import format_duration, printable
 
 # A latency curve has this many points evenly along it, and as many again crowded into its tail.
 CURVE_POINTS = 150
+SHARE_DECIMALS = 4
 COMPARED_METRICS = {
     "wait_ms.mean": "Wait mean",
     "wait_ms.p95": "Wait p95",
@@ -31,11 +32,7 @@ COMPARED_METRICS = {
 
 
 def latency_chart(runs: dict[str, SavedRun]) -> Chart:
-    series = [
-        _latency_curve(label, colour, runs[label])
-        for label, colour in zip(runs, policy_colours(len(runs)), strict=True)
-        if runs[label].requests.succeeded.any()
-    ]
+    series = [_latency_curve(label, run) for label, run in runs.items()]
     return Chart(
         name="latency",
         title="Latency and its tail",
@@ -44,13 +41,15 @@ def latency_chart(runs: dict[str, SavedRun]) -> Chart:
         kind="lines",
         x=Axis("Latency (ms)", is_log=True),
         y=Axis("Requests this slow or slower (%)", is_log=True),
-        series=series,
+        series=as_policies(series),
     )
 
 
-def _latency_curve(label: str, colour: str, run: SavedRun) -> Series:
+def _latency_curve(label: str, run: SavedRun) -> Series:
     slowest_first_ms = -np.sort(-run.requests.latency_ms[run.requests.succeeded])
     count = len(slowest_first_ms)
+    if count == 0:
+        return Series(label, "", [], [])
     # The slowest request has rank 1. The curve runs from the highest rank to the lowest.
     tail_ranks = np.geomspace(1, count, CURVE_POINTS)
     even_ranks = np.linspace(1, count, CURVE_POINTS)
@@ -61,7 +60,35 @@ def _latency_curve(label: str, colour: str, run: SavedRun) -> Series:
     percentages = [float(f"{100 * rank / count:.4g}") for rank in ranks]
     failed = run.summary.requests.failed
     name = f"{label} ({failed:,} failed)" if failed else label
-    return Series(name, colour, latencies_ms, percentages)
+    return Series(name, "", latencies_ms, percentages)
+
+
+def cold_share_chart(runs: dict[str, SavedRun]) -> Chart:
+    """The figure of Shahrad et al., "Serverless in the Wild", USENIX ATC 2020."""
+    series = [_cold_share_curve(label, run.requests) for label, run in runs.items()]
+    return Chart(
+        name="cold-share",
+        title="Each function's share of cold calls",
+        caption="Every function that was called counts once, however often it was called. "
+        "Further up and to the left is better.",
+        kind="cdf",
+        x=Axis("Cold calls of a function (%)"),
+        y=Axis("Functions (cumulative %)"),
+        series=as_policies(series),
+    )
+
+
+def _cold_share_curve(label: str, requests: RequestColumns) -> Series:
+    functions = requests.function_indexes[requests.counted]
+    if len(functions) == 0:
+        return Series(label, "", [], [])
+    calls = np.bincount(functions)
+    cold_calls = np.bincount(functions, weights=requests.were_cold[requests.counted])
+    was_called = calls > 0
+    shares = np.sort(100 * cold_calls[was_called] / calls[was_called]).round(SHARE_DECIMALS)
+    x = np.unique([0, *shares, 100])  # The curve spans the whole axis.
+    y = 100 * np.searchsorted(shares, x, side="right") / len(shares)
+    return Series(label, "", x.tolist(), y.round(SHARE_DECIMALS).tolist())
 
 
 def wait_chart(runs: dict[str, SavedRun]) -> Chart:
@@ -121,11 +148,6 @@ def cold_reasons_chart(runs: dict[str, SavedRun]) -> Chart:
 def ratios_chart(comparison: Comparison) -> Chart:
     policies = comparison.policies
     baseline = printable(policies[0].policy)
-    # The baseline has no ratios, but it takes a colour, so that colours match the other charts.
-    all_series = [
-        _ratio_series(result, colour)
-        for result, colour in zip(policies, policy_colours(len(policies)), strict=True)
-    ]
     if len(comparison.seeds) > 1:
         confidence = f"{comparison.confidence:.0%}"
         about_intervals = f"A bar is the {confidence} interval: one that crosses 1 cannot tell."
@@ -138,11 +160,11 @@ def ratios_chart(comparison: Comparison) -> Chart:
         kind="intervals",
         x=Axis(f"Ratio to {baseline}", is_log=True),
         y=ROW_AXIS,
-        series=[series for series in all_series if series.x],
+        series=as_policies([_ratio_series(result) for result in policies]),
     )
 
 
-def _ratio_series(result: PolicyResult, colour: str) -> Series:
+def _ratio_series(result: PolicyResult) -> Series:
     ratio_by_title = {}
     for metric, title in COMPARED_METRICS.items():
         ratio = result.ratios.get(metric)
@@ -151,7 +173,7 @@ def _ratio_series(result: PolicyResult, colour: str) -> Series:
     ratios = ratio_by_title.values()
     return Series(
         name=printable(result.policy),
-        colour=colour,
+        colour="",
         x=[ratio.ratio for ratio in ratios],
         y=list(ratio_by_title),
         low=[ratio.low or ratio.ratio for ratio in ratios],
