@@ -114,12 +114,13 @@ class Client:
 
         Returns the names of the functions that were replaced.
         """
-        revisions = {function.name: function.revision for function in self.status().functions}
+        functions = self.status().functions
+        deployed = {function.name: (function.revision, function.trigger) for function in functions}
         replaced = []
         for package in packages:
-            if package.spec().revision != revisions.get(package.name):
+            if (package.spec().revision, package.trigger) != deployed.get(package.name):
                 self.deploy(package)
-                if package.name in revisions:
+                if package.name in deployed:
                     replaced.append(package.name)
         return replaced
 

@@ -83,6 +83,7 @@ class FunctionStatus(Struct):
     timer_skipped: int = 0  # the turns on which its timer made no call
     network: str = DEFAULT_NETWORK
     image: str = DEFAULT_IMAGE  # the same for functions whose images are made alike
+    trigger: str = ""  # what calls it; empty if unknown
 
 
 class Change(StrEnum):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from testbed.functions.code import Code, read_code
@@ -36,6 +37,7 @@ def build_package(
     keep_alive: Duration | None = None,
     every: Duration | None = None,
     cron: str | None = None,
+    trigger: str | None = None,
     debug_port: int | None = None,
     needs: Requirements = NO_REQUIREMENTS,
     secret_files: Collection[Path] = (),
@@ -79,6 +81,7 @@ def build_package(
         every_s=None if every is None else float(every),
         cron=cron or "",
         debug_port=debug_port,
+        stated_trigger=UNSET if trigger is None else trigger,
     )
     package.check()
     return package

@@ -6,6 +6,8 @@ from hashlib import sha256
 from math import ceil
 
 import msgspec
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from testbed.functions.code import Code, Layout
 from testbed.functions.entry import (
@@ -36,6 +38,7 @@ from testbed.functions.recipe import (
 )
 from testbed.functions.runtimes import PYTHON
 from testbed.functions.timers import check_timer
+from testbed.functions.triggers import TIMER, check_trigger
 from testbed.functions.variables import check_variables
 from testbed.scheduling.core.specs import (
     DEFAULT_NETWORK,
@@ -107,6 +110,7 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
     every_s: float | None = None  # A timer calls it at this interval.
     cron: str = ""  # A timer calls it at these times.
     debug_port: int | None = None  # where a debugger can attach, on the engine's loopback
+    stated_trigger: str | UnsetType = UNSET  # msgspec leaves an unset field out of its encoding.
 
     @property
     def is_stem_cell(self) -> bool:
@@ -134,6 +138,12 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
         """The port that the user chose for a web server, by its setting or by its variable."""
         variable = self.env.get("PORT", "")
         return self.container_port or (int(variable) if PORT_PATTERN.fullmatch(variable) else None)
+
+    @property
+    def trigger(self) -> str:
+        """What calls the function, or "" if that is not known."""
+        has_timer = self.every_s is not None or bool(self.cron)
+        return self.stated_trigger or (TIMER if has_timer else "")
 
     @property
     def init_timeout_s(self) -> float:
@@ -176,7 +186,9 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
         return ContainerSpec(self.name, self.recipe, self.network, self.memory)
 
     def spec(self) -> FunctionSpec:
-        revision = sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
+        # Only a policy reads the trigger, so it is no part of the revision.
+        content = replace(self, stated_trigger=UNSET)
+        revision = sha256(msgspec.msgpack.encode(content, order="sorted")).hexdigest()
         return FunctionSpec(
             self.name,
             revision,
@@ -191,6 +203,7 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
             self.min_containers,
             self.keep_alive_s,
             self.debug_port is not None,
+            trigger=self.trigger,
         )
 
     def check(self) -> None:
@@ -199,6 +212,8 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
         self._check_limits()
         self._check_provisioning()
         check_timer(self.name, self.every_s, self.cron)
+        if self.stated_trigger is not UNSET:
+            check_trigger(self.stated_trigger)
         self.code.check(self.name)
         check_routes(self.routes)
         self._check_settings_suit_protocol()

@@ -160,6 +160,7 @@ def _function_status(function: Function, package: Package, timer: Timer | None) 
         timer_skipped=timer.skipped if timer else 0,
         network=spec.network,
         image=spec.image,
+        trigger=spec.trigger,
     )
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from testbed.functions.package import MIN_MEMORY, Package, check_name
 from testbed.functions.protocols import route_prefix
 from testbed.functions.variables import mask_values
@@ -294,6 +296,7 @@ class _WorkloadReader:
                 is_recording = entry.trace.lower().endswith(recorded.SUFFIX)
                 read = self._read_recording if is_recording else self._read_trace
                 read(position, entry)
+                self._add_triggers(self._traces[position])
                 requests += self._traces[position].size
                 end_s = _latest_arrival_s(self._traces[position])
             elif entry.function in self._packages:
@@ -349,6 +352,13 @@ class _WorkloadReader:
         functions = {function.name: function for function in self._file.functions}
         with self._errors_at("load", position):
             self._traces[position] = recorded.as_trace(recording, entry, functions)
+
+    def _add_triggers(self, trace: LoadedTrace) -> None:
+        """The workload's own `trigger` or timer takes precedence over the trace's."""
+        for name, trigger in trace.triggers.items():
+            package = self._packages[name]
+            if not package.trigger:
+                self._packages[name] = replace(package, stated_trigger=trigger)
 
     def _check_faults(self) -> None:
         for position, fault in enumerate(self._file.faults or []):

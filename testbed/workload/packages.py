@@ -41,6 +41,7 @@ def package_of(function: FunctionEntry, folder: Path, secret_files: Collection[P
         keep_alive=function.keep_alive,
         every=function.every,
         cron=function.cron,
+        trigger=function.trigger,
         needs=function.requirements(),
         secret_files=secret_files,
     )

@@ -207,6 +207,7 @@ class FunctionEntry(Struct):
     keep_alive: Duration | None = None
     every: Duration | None = None
     cron: str | None = None
+    trigger: str | None = None  # It only informs the policy, and makes no call.
     calls: list[CallEntry] | None = None  # only for a synthetic function
     cpu: Millicores | None = None
     resources: Resources | None = None

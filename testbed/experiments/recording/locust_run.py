@@ -83,7 +83,9 @@ def _measure_saved_run(path: Path, _version: int) -> MeasuredLoad | None:
 def _spec_of(function: FunctionEntry, folder: Path) -> FunctionSpec:
     """No code will run, so the values of its variables are not needed."""
     without_variables = msgspec.structs.replace(function, env=None, env_file=None)
-    return package_of(without_variables, folder, secret_files=()).spec()
+    spec = package_of(without_variables, folder, secret_files=()).spec()
+    # A timer shows in the recorded calls. Stating it too would change the replay's digest.
+    return msgspec.structs.replace(spec, trigger=function.trigger or "")
 
 
 def _length_s(summary: Summary) -> float:

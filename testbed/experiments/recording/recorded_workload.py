@@ -108,6 +108,7 @@ def _spec_of(function: FunctionStatus) -> FunctionSpec:
         reserved_concurrency=function.reserved_concurrency,
         min_containers=function.min_containers,
         keep_alive_s=function.keep_alive_s,
+        trigger=function.trigger,
     )
 
 

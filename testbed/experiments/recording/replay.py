@@ -63,6 +63,8 @@ def _function_entry(spec: FunctionSpec) -> dict[str, Any]:
         # Functions share stem cells only if these two are the same.
         "network": spec.network,
     }
+    if spec.trigger:
+        entry["trigger"] = spec.trigger
     if spec.image != DEFAULT_IMAGE:
         entry["image"] = spec.base or f"recorded:{spec.image}"
     entry |= msgspec.to_builtins(spec.needs, enc_hook=str)

@@ -31,6 +31,10 @@ class LoadedTrace(Protocol):
     def size(self) -> int:
         """The number of calls."""
 
+    @property
+    def triggers(self) -> dict[str, str]:
+        """What calls each function, for those of which the trace says so."""
+
     def replay(self, random: Random) -> Iterator[Arrival]:
         """Yield the calls in order of time."""
 
@@ -49,6 +53,10 @@ class PerCallTrace:
     @property
     def size(self) -> int:
         return len(self.calls)
+
+    @property
+    def triggers(self) -> dict[str, str]:
+        return {}
 
     def replay(self, random: Random) -> Iterator[Arrival]:
         return iter(sorted(self.calls, key=attrgetter("at_s")))

@@ -87,6 +87,11 @@ class PerMinuteTrace:
         return sum(sum(function.calls_per_minute) for function in self.counted_functions)
 
     @property
+    def triggers(self) -> dict[str, str]:
+        functions = self.counted_functions
+        return {function.name: function.trigger for function in functions if function.trigger}
+
+    @property
     def _minutes(self) -> int:
         if not self.counted_functions:
             return 1  # a saved copy can be read back only if it has a minute's column
@@ -160,8 +165,7 @@ class PerMinuteTrace:
         # The copy is part of the digest, so it has a column of weights only if it needs one.
         has_weights = any(len(function.durations) > 1 for function in self.counted_functions)
         duration_columns = [*DURATION_COLUMNS, WEIGHT_COLUMN] if has_weights else DURATION_COLUMNS
-        triggers = [function.trigger for function in self.counted_functions]
-        has_triggers = any(triggers) or self.spacing == "auto"
+        has_triggers = bool(self.triggers) or self.spacing == "auto"
         label_columns = [*KEY_COLUMNS, "Trigger"] if has_triggers else KEY_COLUMNS
         count_rows = []
         duration_rows = []

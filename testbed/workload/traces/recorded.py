@@ -8,6 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from testbed.functions.triggers import TIMER
 from testbed.scheduling.core.outcomes import Failure, Origin
 from testbed.util.errors import BadInputError, did_you_mean
 from testbed.util.text import format_list
@@ -36,6 +37,11 @@ class RecordedTrace:
     @property
     def size(self) -> int:
         return len(self.recording.calls)
+
+    @property
+    def triggers(self) -> dict[str, str]:
+        calls = self.recording.calls
+        return {call.function: TIMER for call in calls if call.origin is Origin.TIMER}
 
     @property
     def length_s(self) -> float:
