@@ -138,6 +138,7 @@ class RunOptions:
 
     def _read_workload(self, settings: Sequence[str], varied: str | None) -> "Workload":
         from testbed.experiments.recording.locust_run import read_for_simulation
+        from testbed.report.terminal.progress import showing_activity
         from testbed.results.metrics import METRIC_NAMES
         from testbed.workload.loader import read_workload
         from testbed.workload.overrides import Overrides
@@ -147,7 +148,8 @@ class RunOptions:
             settings, self.locustfile, locust_args, varied, self.platform, self.stem_cells
         )
         read = read_for_simulation if self.sim else read_workload
-        return read(self.workload_name, overrides, METRIC_NAMES)
+        with showing_activity(f"Reading {self.workload_name}"):  # A trace may be large.
+            return read(self.workload_name, overrides, METRIC_NAMES)
 
     def _is_needed_to_load(self, flag: str, varied: str | None) -> bool:
         """A --set that no call depends on may still mend the file, as by giving a variable."""

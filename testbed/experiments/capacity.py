@@ -114,6 +114,8 @@ def _slice_that_fits(workload: Workload, position: int, engine: EngineInfo) -> l
     assert isinstance(entry, TraceEntry)
     available_s = entry.window_s[1] - entry.skip
     trace_minutes = ceil(min(SUGGESTED_LENGTH_S * entry.speedup, available_s) / 60)
+    if entry.given_keys("min_calls", "max_calls") and 60 * trace_minutes != available_s:
+        return []  # These keys would choose other functions in a shorter window.
     replay_s = 60 * trace_minutes / entry.speedup
     replay = workload.traces[position].replay(Random(0))
     arrivals = list(takewhile(lambda arrival: arrival.at_s < replay_s, replay))

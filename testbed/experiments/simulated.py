@@ -10,6 +10,7 @@ from pathlib import Path
 from traceback import print_exception
 
 from testbed.api.status import EngineInfo
+from testbed.experiments.parallel_progress import split_progress
 from testbed.experiments.process_pool import starmap_in_processes
 from testbed.experiments.progress import NoProgress, Progress
 from testbed.experiments.runner import RunJob
@@ -38,6 +39,7 @@ from testbed.scheduling.loading.catalog import choose_policy
 from testbed.sim.simulation import ARRIVALS_PER_BATCH, Reply, Simulation
 from testbed.util.errors import UnavailableError
 from testbed.workload.arrivals import Arrival
+from testbed.workload.call_graph import expected_calls
 from testbed.workload.function_times import FunctionTimes
 from testbed.workload.loader import Workload
 from testbed.workload.machines import costs_for, machines_of
@@ -45,6 +47,7 @@ from testbed.workload.run_plan import RunPlan
 from testbed.workload.schedule import draw_arrivals
 
 SCHEDULER_LOG_FILE = "logs/scheduler.log"
+PROGRESS_UNIT = "expected requests"  # The true number depends on the seed, and on failures.
 
 
 @dataclass(frozen=True)
@@ -66,16 +69,21 @@ class SimRunner:
             [(run, folder)] = jobs
             yield simulate(run, folder, self.costs, progress, self.summary_only)
             return
-        progress.begin("Simulating", len(jobs), "runs")
-        argument_lists = [
-            (run, folder, self.costs, None, self.summary_only) for run, folder in jobs
-        ]
-        try:
-            for done, summary in enumerate(starmap_in_processes(simulate, argument_lists), 1):
-                progress.reached(done)
-                yield summary
-        except BrokenExecutor:
-            raise UnavailableError("a simulating process died; was it out of memory?") from None
+        requests = sum(_expected_requests(run) for run, _ in jobs)
+        progress.begin(f"Simulating {len(jobs):,} runs", requests, PROGRESS_UNIT)
+        with split_progress(progress, len(jobs)) as progress_by_job:
+            argument_lists = [
+                (run, folder, self.costs, job_progress, self.summary_only)
+                for (run, folder), job_progress in zip(jobs, progress_by_job, strict=True)
+            ]
+            try:
+                yield from starmap_in_processes(simulate, argument_lists)
+            except BrokenExecutor:
+                raise UnavailableError("a simulating process died; was it out of memory?") from None
+
+
+def _expected_requests(run: RunPlan) -> int:
+    return round(expected_calls(run.workload.file, run.workload.traces))
 
 
 def simulate(
@@ -90,6 +98,8 @@ def simulate(
     With `summary_only`, the folder gets no rows, no records and no copy of the workload.
     """
     progress = progress or NoProgress()
+    title = f"Simulating {run.policy}, seed {run.seed}"
+    progress.begin(title, _expected_requests(run), PROGRESS_UNIT)
     random.seed(run.seed)  # A user's policy may draw from `random` instead of `cluster.random`.
     workload = run.workload
     policy = choose_policy(run.policy)
@@ -100,7 +110,6 @@ def simulate(
         save_workload(folder, workload, policy.source.code)
         save_files(folder, {LOG_FILE: b""})
 
-    progress.begin(f"Simulating {run.policy}, seed {run.seed}", None, "requests")
     with saving_in(folder), ExitStack() as stack:
         log_path = folder / SCHEDULER_LOG_FILE
         scheduler_log = stack.enter_context(log_path.open("w", encoding="utf-8"))

@@ -16,6 +16,7 @@ from testbed.experiments.simulated import SimRunner
 from testbed.util.errors import UnavailableError
 from testbed.workload.loader import read_workload
 from testbed.workload.run_plan import plan_run
+from testbed.workload.schedule import draw_schedule
 from tests.support.driver import alive, eventually
 from tests.support.simulating import PLAIN_COSTS
 
@@ -42,7 +43,7 @@ def test_summaries_come_in_the_order_of_the_jobs(tmp_path):
     progress = RecordedProgress()
     summaries = list(SimRunner(PLAIN_COSTS).run_all(jobs, progress))
     assert [summary.workload for summary in summaries] == names
-    assert progress.reports == [1, 2, 3]
+    assert progress.reports[-1] == sum(len(draw_schedule(run.workload, 1)) for run, _ in jobs)
 
 
 def test_an_error_in_a_worker_is_raised_in_the_caller(tmp_path):

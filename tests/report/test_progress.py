@@ -1,0 +1,47 @@
+"""Progress where standard error is not a terminal."""
+
+import re
+
+from testbed.experiments.parallel_progress import split_progress
+from testbed.report.terminal import progress as terminal
+from testbed.report.terminal.progress import TerminalProgress, showing_activity
+from tests.support.driver import eventually
+
+
+def test_short_work_prints_only_its_first_line(capsys):
+    with showing_activity("Reading"), TerminalProgress() as progress:
+        progress.begin("Simulating", 5000, "requests")
+        progress.reached(1200)
+    assert capsys.readouterr().err == "Simulating: 5,000 requests\n"
+
+
+def test_long_work_prints_a_line_at_each_interval(capsys, monkeypatch):
+    now_s = 0
+    monkeypatch.setattr("time.monotonic", lambda: now_s)
+    monkeypatch.setattr("rich.console.monotonic", lambda: now_s)
+    with TerminalProgress() as progress:
+        progress.begin("Simulating", 5000, "requests")
+        for now_s in range(1, 40):
+            progress.reached(50 * now_s)
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        "Simulating: 750/5,000 requests, 0:01:25 left",
+        "Simulating: 1,500/5,000 requests, 0:01:10 left",
+    ]
+
+
+def test_tasks_report_their_sum_before_any_has_ended(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "PLAIN_LINE_INTERVAL_S", 0)
+    monkeypatch.setattr("testbed.experiments.parallel_progress.POLL_S", 0.01)
+    with TerminalProgress() as progress:
+        progress.begin("Simulating", 90, "requests")
+        with split_progress(progress, 3) as (first, _, third):
+            first.reached(5)
+            first.reached(10)
+            third.reached(7)
+            eventually(lambda: "17/90 requests" in capsys.readouterr().err)
+
+
+def test_long_reading_says_how_long_it_has_taken(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "PLAIN_LINE_INTERVAL_S", 0.01)
+    with showing_activity("Reading big.yaml"):
+        eventually(lambda: re.search(r"Reading big.yaml: [0-9:]+ so far", capsys.readouterr().err))
