@@ -10,6 +10,7 @@ from testbed.scheduling.core.model import (
     Queue,
     Request,
 )
+from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.policy import (
     Action,
     Binding,
@@ -22,7 +23,13 @@ from testbed.scheduling.core.policy import (
     Rescale,
     Route,
 )
-from testbed.scheduling.core.records import ContainerRecord, Record, RequestRecord
+from testbed.scheduling.core.records import (
+    FOUND,
+    TOOK_STEM_CELL,
+    ContainerRecord,
+    Record,
+    RequestRecord,
+)
 from testbed.scheduling.policies.adaptive import adaptive
 from testbed.scheduling.policies.aws_lambda import aws_lambda
 from testbed.scheduling.policies.cas import cas
@@ -34,20 +41,36 @@ from testbed.scheduling.policies.hiku import hiku
 from testbed.scheduling.policies.knative import knative
 from testbed.scheduling.policies.kubernetes import kubernetes
 from testbed.scheduling.policies.openwhisk import openwhisk
-from testbed.scheduling.policies.parts.keep import LeastRecentlyUsed
+from testbed.scheduling.policies.parts.keep import KEEP_ALIVE, LeastRecentlyUsed
+from testbed.scheduling.policies.parts.per_function import PerFunction
 from testbed.scheduling.policies.parts.place import (
+    ChosenInvokers,
+    candidates,
+    evicting_launches,
     first_fit,
+    has_free_memory,
     invokers_with_free_memory,
     make_room,
     random_fit,
 )
-from testbed.scheduling.policies.parts.scale import one_per_request
+from testbed.scheduling.policies.parts.scale import (
+    AtLeastOne,
+    containers_for,
+    count_arrived_by,
+    one_per_request,
+)
 from testbed.util.quantities import Duration, Size
 
 __all__ = [
+    "FOUND",
+    "KEEP_ALIVE",
+    "TOOK_STEM_CELL",
     "Action",
+    "AtLeastOne",
     "Binding",
+    "ChosenInvokers",
     "Cluster",
+    "ColdReason",
     "Container",
     "ContainerRecord",
     "Duration",
@@ -58,6 +81,7 @@ __all__ = [
     "Keeper",
     "Launch",
     "LeastRecentlyUsed",
+    "PerFunction",
     "Phase",
     "Plan",
     "Policy",
@@ -71,12 +95,17 @@ __all__ = [
     "Size",
     "adaptive",
     "aws_lambda",
+    "candidates",
     "cas",
     "ch_p2c",
     "cidre",
+    "containers_for",
+    "count_arrived_by",
+    "evicting_launches",
     "first_fit",
     "flow",
     "fpc",
+    "has_free_memory",
     "hiku",
     "invokers_with_free_memory",
     "knative",

@@ -181,9 +181,9 @@ class TreeRow(Struct, omit_defaults=True):
 
 
 class Explanation(Struct, omit_defaults=True):
-    """What happened to one request, and why."""
+    """What happened to one request or container, and why."""
 
-    request: str
+    request: str  # or the container's id
     headline: str
     parts: dict[str, str]  # paragraphs, by title
     tree: list[TreeRow] = []  # the chain that it is in, if any, with each call before its children

@@ -78,7 +78,9 @@ def explain(
     request_id: Annotated[
         str | None,
         typer.Argument(
-            metavar="[REQUEST_ID]", help="A request, such as r12.", show_default="the slowest"
+            metavar="[ID]",
+            help="A request, such as r12, or a container, such as c3.",
+            show_default="the slowest",
         ),
     ] = None,
     folder: Annotated[
@@ -101,8 +103,11 @@ def explain(
 ) -> None:
     """Tell what happened to a request, and why it was cold or slow.
 
+    For a container, tell why it was launched and why it was removed.
+
     Examples:
       testbed explain r12
+      testbed explain c3
       testbed explain --run results --slowest 5
     """
     from testbed.report.terminal.console import make_console

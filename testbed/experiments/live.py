@@ -203,7 +203,7 @@ def run_on(
             workload.file, load_rows, records, status, observation.final_status
         )
 
-    save_workload(folder, workload, policy.source.code)
+    save_workload(folder, workload, policy.source)
     if provenance.costs is not None:
         save_files(folder, {COSTS_FILE: as_json(provenance.costs)})
     contents = {

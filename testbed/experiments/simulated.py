@@ -107,7 +107,7 @@ def simulate(
     provenance = provenance_of(run, policy, _simulated_engine(costs), run.seed, costs=costs)
     save_files(folder, {COSTS_FILE: as_json(costs), SCHEDULER_LOG_FILE: b""})
     if not summary_only:
-        save_workload(folder, workload, policy.source.code)
+        save_workload(folder, workload, policy.source)
         save_files(folder, {LOG_FILE: b""})
 
     with saving_in(folder), ExitStack() as stack:

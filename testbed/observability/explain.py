@@ -1,7 +1,7 @@
-"""Explains in plain words what happened to one request, and why it was cold or slow."""
+"""Explains in plain words what happened to one request or container, and why."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -10,13 +10,22 @@ from math import inf
 from testbed.api.models import Explanation
 from testbed.observability.call_tree import TreeDrawer
 from testbed.observability.explain_chain import ChainWriter
+from testbed.observability.explain_container import (
+    MIN_MENTIONED_S,
+    REMOVAL_PHRASES,
+    ContainerWriter,
+    by_rule,
+    describe_launch,
+    describe_removal,
+    describe_time_unused,
+    describe_victims,
+)
 from testbed.observability.history import ContainerHistory, RunHistory
 from testbed.scheduling.core.lifecycle import AVAILABLE, LIVE, Phase
 from testbed.scheduling.core.outcomes import COLD_STARTS, ColdReason, Origin, Start
 from testbed.scheduling.core.records import RequestRecord
 from testbed.util.text import format_duration, format_list, plural
 
-MIN_MENTIONED_S = 0.0005  # A shorter duration is not worth a mention.
 ROUNDING_ERROR_S = 1e-9
 START_PHRASES = {
     Start.COLD: "a cold start",
@@ -24,17 +33,11 @@ START_PHRASES = {
     Start.RESUMED: "a resumed start",
     Start.WARM: "a warm start",
 }
-REMOVAL_PHRASES: dict[str, str] = {
-    ColdReason.EVICTED: "was evicted",
-    ColdReason.EXPIRED: "was let go by the policy",
-    ColdReason.CRASHED: "crashed, timed out or was lost",
-    ColdReason.REDEPLOYED: "was retired by a redeploy",
-}
 
 
 @dataclass(frozen=True)
 class Explainer:
-    """Explains requests from the history of their run."""
+    """Explains requests and containers from the history of their run."""
 
     history: RunHistory
     policy: str
@@ -61,12 +64,25 @@ class Explainer:
             "The failure": chain.failure(),
             "The chain": chain.summary(self.parents_of_unanswered),
         }
-        parts = {}
-        for title, sentences in sentences_by_title.items():
-            text = " ".join(sentences)
-            if text:
-                parts[title] = text
+        parts = _paragraphs(sentences_by_title)
         return Explanation(request.request, writer.headline(), parts, self._drawer.rows(request))
+
+    def explain_container(self, container: ContainerHistory) -> Explanation:
+        writer = ContainerWriter(self.history, container, self.format_time)
+        sentences_by_title = {
+            "The launch": writer.launch(),
+            "Its use": writer.use(),
+            "Its end": writer.removal(),
+        }
+        return Explanation(container.name, writer.headline(), _paragraphs(sentences_by_title))
+
+    def format_time(self, time: float) -> str:
+        return f"{time - self.origin_s:z,.3f} s"
+
+
+def _paragraphs(sentences_by_title: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    texts = {title: " ".join(sentences) for title, sentences in sentences_by_title.items()}
+    return {title: text for title, text in texts.items() if text}
 
 
 class _ExplanationWriter:
@@ -75,6 +91,7 @@ class _ExplanationWriter:
     def __init__(self, explainer: Explainer, request: RequestRecord) -> None:
         self._explainer = explainer
         self._history = explainer.history
+        self._time = explainer.format_time
         self._request = request
         self._function = request.function
         self._arrived_at = request.arrived_at
@@ -161,8 +178,8 @@ class _ExplanationWriter:
         if self._request.is_provisioned:
             yield f"That is one of the containers that {self._function}'s min_containers keeps."
 
-        launch_was_recorded = container.phases[0] is Phase.QUEUED
-        if (self._is_cold or never_ran) and launch_was_recorded:
+        is_first_call = self._waited_until <= container.first_entered(Phase.BUSY) + ROUNDING_ERROR_S
+        if container.has_recorded_launch and (self._is_cold or never_ran or is_first_call):
             yield from self._describe_launch(container)
         neighbours = self._request.neighbours
         if neighbours and self._is_cold:
@@ -255,24 +272,28 @@ class _ExplanationWriter:
         return "One was free" if self._request.concurrency == 1 else "One had a free slot"
 
     def _describe_removed(self, container: ContainerHistory) -> str:
-        lead_s = self._arrived_at - container.removed_at
+        removal = describe_removal(container, self._time_beside_call(container.removed_at))
+        sentences = [f"{container.name} on {container.invoker}, {removal}."]
+        sentences += describe_time_unused(container)
+        if container.is_prewarm and Phase.BUSY not in container.phases:
+            launch = describe_launch(container, self._time(container.times[0]))
+            sentences.append(f"It {launch}, and served no call.")
+        return " ".join(sentences)
+
+    def _time_beside_call(self, time: float) -> str:
+        lead_s = self._arrived_at - time
         order = "before" if lead_s >= 0 else "after"
-        relative_time = f"{format_duration(abs(lead_s))} {order} the call"
-        removal = describe_removal(
-            container, f"{self._time(container.removed_at)}, {relative_time}"
-        )
-        text = f"{container.name} on {container.invoker}, {removal}."
-        unused_s = _unused_before_removal_s(container)
-        if MIN_MENTIONED_S <= unused_s < inf:
-            text += f" It had been unused for {format_duration(unused_s)}."
-        return text
+        return f"{self._time(time)}, {format_duration(abs(lead_s))} {order} the call"
 
     def _describe_launch(self, container: ContainerHistory) -> Iterator[str]:
-        by_rule = f', by the rule "{container.launch_reason}"' if container.launch_reason else ""
-        yield f"That launch was decided at {self._time(container.times[0])}{by_rule}."
-        victims = self._history.victims.get(container)
-        if victims:
-            yield f"It took the memory of {format_list(_full_name(victim) for victim in victims)}."
+        decided_at = container.times[0]
+        if container.is_prewarm or self._arrived_at - decided_at >= MIN_MENTIONED_S:
+            launch = describe_launch(container, self._time_beside_call(decided_at))
+            yield f"{container.name} {launch}."
+        else:
+            rule = by_rule(container.launch_reason)
+            yield f"That launch was decided at {self._time(decided_at)}{rule}."
+        yield from describe_victims(self._history, container)
 
     def _wait_stages(self) -> Iterator[tuple[float, str]]:
         """The parts of the wait, in order: how long each took, and what it was for."""
@@ -323,9 +344,6 @@ class _ExplanationWriter:
         """How many seconds of the request's wait lie between the two times."""
         return max(0.0, min(end, self._waited_until) - max(start, self._arrived_at))
 
-    def _time(self, time: float) -> str:
-        return f"{time - self._explainer.origin_s:z,.3f} s"
-
 
 def slowest_requests(requests: Iterable[RequestRecord], count: int) -> list[RequestRecord]:
     """Those of the load come first, since their trees show the calls that they made."""
@@ -334,24 +352,3 @@ def slowest_requests(requests: Iterable[RequestRecord], count: int) -> list[Requ
         return request.origin is Origin.LOAD, request.at - request.arrived_at
 
     return sorted(requests, key=rank, reverse=True)[:count]
-
-
-def describe_removal(container: ContainerHistory, when: str) -> str:
-    """For example, "was evicted at 2.0 s, to make room for c2 of resize"."""
-    text = f"{REMOVAL_PHRASES.get(container.removal_reason, 'was removed')} at {when}"
-    if container.claimed_by:
-        text += f", to make room for {_full_name(container.claimed_by)}"
-    return text
-
-
-def _unused_before_removal_s(container: ContainerHistory) -> float:
-    step = container.phases.index(Phase.REMOVING)
-    while step > 0 and container.phases[step - 1] in AVAILABLE:
-        step -= 1
-    return container.removed_at - container.times[step]
-
-
-def _full_name(container: ContainerHistory) -> str:
-    if container.function:
-        return f"{container.name} of {container.function}"
-    return f"the stem cell {container.name}"

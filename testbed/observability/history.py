@@ -9,6 +9,7 @@ from math import inf
 
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.records import (
+    FOUND,
     TOOK_STEM_CELL,
     ContainerRecord,
     FaultRecord,
@@ -38,10 +39,16 @@ class ContainerHistory:
     # Each record's position in the stream, which orders the events of a single instant.
     positions: "array[int]" = field(default_factory=lambda: array("q"))
     launch_reason: str = ""
+    is_prewarm: bool = False
     took_stem_cell: bool = False
     removed_at: float = inf
-    removal_reason: str = ""
+    removal_reason: str = ""  # a `ColdReason`
+    removal_rule: str = ""  # the policy's own words for why it went
     claimed_by: "ContainerHistory | None" = None  # the launch that claimed its memory
+
+    @property
+    def has_recorded_launch(self) -> bool:
+        return self.phases[0] is Phase.QUEUED and self.launch_reason != FOUND
 
     def step_at(self, time: float) -> int:
         """The last step that began at or before `time`, or -1."""
@@ -116,6 +123,7 @@ class RunHistory:
     def _add_container(self, record: PhaseRecord) -> ContainerHistory:
         function = record.function if isinstance(record, ContainerRecord) else None
         container = ContainerHistory(record.container, function, record.invoker)
+        container.is_prewarm = isinstance(record, ContainerRecord) and record.is_prewarm
         self.containers[container.name] = container
         self.containers_by_function[function].append(container)
 
@@ -136,6 +144,8 @@ class RunHistory:
         elif record.phase is Phase.REMOVING:
             container.removed_at = record.at
             container.removal_reason = record.reason
+            if isinstance(record, ContainerRecord):
+                container.removal_rule = record.removal_reason
 
     def _note_claim(self, container: ContainerHistory, record: PhaseRecord) -> None:
         claimant = self.containers.get(record.heir or "")

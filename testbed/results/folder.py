@@ -13,6 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from testbed.scheduling.core.records import Record
+from testbed.scheduling.loading.sources import PolicySource
 from testbed.util.errors import BadInputError, UnavailableError
 from testbed.util.files import read_text, unreadable_error, write_atomically
 from testbed.util.quantities import Size
@@ -121,9 +122,9 @@ def save_files(folder: Path, files: Mapping[str, bytes]) -> None:
             write_atomically(path, content, mode=0o666)
 
 
-def save_workload(folder: Path, workload: Workload, policy_code: bytes) -> None:
+def save_workload(folder: Path, workload: Workload, policy: PolicySource | None = None) -> None:
     """Save a copy of the workload, from which the run can be repeated."""
-    save_files(folder, copy_files(workload, policy_code))
+    save_files(folder, copy_files(workload, policy))
     with saving_in(folder):
         for package in workload.packages.values():
             package.layout.apply(folder / function_folder(package.name))

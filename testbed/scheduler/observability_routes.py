@@ -70,7 +70,6 @@ class ObservabilityRoutes:
     async def explanations(self, request: web.BaseRequest) -> web.Response:
         page = self._scheduler.records.read(0)
         answered = [record for record in page.entries if isinstance(record, RequestRecord)]
-        chosen = self._choose_requests(answered, request.query)
         history = RunHistory(page.entries, wanted={record.request for record in answered})
         unanswered = self._scheduler.core.cluster.requests.values()
         explainer = Explainer(
@@ -79,6 +78,10 @@ class ObservabilityRoutes:
             is_whole=not page.missed,
             parents_of_unanswered=[call.parent for call in unanswered if call.parent],
         )
+        container = history.containers.get(request.query.get("request", ""))
+        if container is not None and "slowest" not in request.query:
+            return json_response([explainer.explain_container(container)])
+        chosen = self._choose_requests(answered, request.query)
         return json_response([explainer.explain(record) for record in chosen])
 
     def _alerts(self) -> list[str]:
@@ -103,7 +106,8 @@ class ObservabilityRoutes:
         if not matching:
             raise BadInputError(
                 f"the scheduler's last {RECORDS_KEPT:,} records have no request {request_id!r}; "
-                "an id looks like r12, and --run DIR looks in a saved run"
+                "a request's id looks like r12 and a container's like c3, "
+                "and --run DIR looks in a saved run"
             )
         return matching
 

@@ -9,6 +9,7 @@ import pickle
 import re
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -18,7 +19,7 @@ from testbed.functions.package import Package
 from testbed.functions.protocols import choose_protocol
 from testbed.platforms.catalog import BUILT_IN_PLATFORMS
 from testbed.scheduling.loading.catalog import split_label
-from testbed.scheduling.loading.sources import is_file
+from testbed.scheduling.loading.sources import PolicySource, is_file
 from testbed.util.quantities import Size
 from testbed.util.yaml_scalars import DECIMAL
 from testbed.workload.loader import Workload
@@ -27,18 +28,34 @@ from testbed.workload.schema import ClusterEntry, WorkloadFile
 from testbed.workload.traces.per_minute import PerMinuteTrace
 
 POLICY_FILE = "policy.py"
+POLICY_FOLDER = "policy"  # It takes the place of that file for a policy that has helpers.
 PLATFORM_FILE = "platform.json"
 
 T = TypeVar("T")
 
 
-def copy_files(workload: Workload, policy_code: bytes = b"") -> dict[str, bytes]:
+def copy_files(workload: Workload, policy: PolicySource | None = None) -> dict[str, bytes]:
     """Return the files of the copy, by their paths within it."""
     file = _share_defaults(workload.file)
-    document, files = _copy(dataclasses.replace(workload, file=file), policy_code)
+    document, files = _copy(dataclasses.replace(workload, file=file), policy)
     if file.cluster.listed_invokers and file.cluster.memory == ClusterEntry().memory:
         del document["cluster"]["memory"]  # a run of the copy would warn that it has no effect
     return files | {WORKLOAD_FILE: dump_document(document)}
+
+
+def copy_policy(label: str, source: PolicySource) -> tuple[str, dict[str, bytes]]:
+    """Return the label that names the policy within a copy, and the files that it needs there."""
+    name, parameters = split_label(label)
+    if not is_file(name):
+        return label, {}
+    path = path_among_helpers(name) if source.helpers else POLICY_FILE
+    helpers = {f"{POLICY_FOLDER}/{helper}": code for helper, code in source.helpers.items()}
+    return path + parameters, {path: source.code} | helpers
+
+
+def path_among_helpers(policy_file: str) -> str:
+    """The file keeps its name, because one of its helpers may be named policy.py."""
+    return f"{POLICY_FOLDER}/{Path(policy_file).name}"
 
 
 def dump_document(document: dict[str, Any]) -> bytes:
@@ -113,7 +130,9 @@ def _defaults_of(struct: type[msgspec.Struct]) -> dict[str, object]:
     return {field.name: field.default for field in msgspec.structs.fields(struct)}
 
 
-def _copy(workload: Workload, policy_code: bytes = b"") -> tuple[dict[str, Any], dict[str, bytes]]:
+def _copy(
+    workload: Workload, policy: PolicySource | None = None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Return the workload's document, and the files that it refers to."""
     writer = _CopyWriter(workload)
     writer.add_functions()
@@ -122,7 +141,8 @@ def _copy(workload: Workload, policy_code: bytes = b"") -> tuple[dict[str, Any],
     writer.add_http_requests()
     writer.add_locust_suite()
     writer.add_plugins()
-    writer.add_policy(policy_code)
+    if policy:
+        writer.add_policy(policy)
     writer.add_platform()
     return writer.finish_document(), writer.files
 
@@ -203,11 +223,11 @@ class _CopyWriter:
             self._document["profiles"][profile]["plugins"] = path
             self.files[path] = source
 
-    def add_policy(self, code: bytes) -> None:
-        name, parameters = split_label(self._workload.file.policy)
-        if is_file(name):
-            self._document["policy"] = POLICY_FILE + parameters
-            self.files[POLICY_FILE] = code
+    def add_policy(self, source: PolicySource) -> None:
+        label, files = copy_policy(self._workload.file.policy, source)
+        if files:
+            self._document["policy"] = label
+            self.files |= files
 
     def add_platform(self) -> None:
         if self._workload.file.cluster.platform_name not in BUILT_IN_PLATFORMS:

@@ -1,6 +1,7 @@
 """Each kind of function through the gateway, with real containers, a shell and a browser."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -88,6 +89,9 @@ def test_main_takes_a_query_and_its_call_can_be_explained(cli):
     assert response.json() == {"name": "you", "method": "GET"}
     [explanation] = cli.client.explanations(response.headers["Testbed-Request-Id"], 1)
     assert "main" in explanation.headline
+    container = re.search(r"\bc\d+", explanation.parts["The choice"])[0]
+    [explanation] = cli.client.explanations(container, 1)
+    assert explanation.headline.startswith(f"{container} is a container of main")
     assert error_of(cli.http.get(f"{cli.gateway_url}/fn/main?raise")) == (502, "function_error")
 
 

@@ -106,3 +106,43 @@ def test_every_explanation_agrees_with_its_row(tmp_path, workload, policy):
         stages = parts["The wait"].partition("At the client")[0]
         waited_ms = sum(float(row[column]) for column in ("queue_ms", "launch_ms", "init_ms"))
         assert sum_of_durations_ms(stages) == pytest.approx(waited_ms, rel=0.01, abs=4), parts
+
+
+PREWARMING = """
+from testbed.policy import Prewarm, cas
+
+def policy():
+    def on_tick(cluster):
+        if cluster.now in (2, 8):
+            yield Prewarm(cluster.functions["b"], reason="b is due")
+
+    return cas(keep_alive=1).replace(on_tick=on_tick, removal_reason=lambda *_: "not due")
+"""
+
+
+@pytest.fixture
+def prewarmed_run(tmp_path, workload_file):
+    """One prewarm serves a call, and another is evicted unused."""
+    calls = "at_s,function\n0,a\n3,b\n8.5,a\n12,b\n"
+    (tmp_path / "mine.py").write_text(PREWARMING)
+    workload = workload_file(ROOM_FOR_ONE_CONTAINER, calls_csv=calls)
+    simulated(tmp_path, workload, str(tmp_path / "mine.py"))
+    return run_folder_in(tmp_path)
+
+
+def test_a_call_is_told_that_its_container_was_launched_ahead_of_it(prewarmed_run):
+    assert explain(prewarmed_run, "r2")["The choice"].endswith(
+        'c2 was prewarmed at 2.000 s, 1.00 s before the call, by the rule "b is due".'
+    )
+
+
+def test_a_prewarm_that_no_call_used_is_explained(prewarmed_run):
+    assert explain(prewarmed_run, "c3") == {
+        "headline": "c3 was a container of b on invoker-0.",
+        "The launch": 'It was prewarmed at 8.000 s, by the rule "b is due". '
+        "It was ready 300 ms later.",
+        "Its use": "The records show no call on it.",
+        "Its end": "It was evicted at 8.500 s, to make room for c4 of a, "
+        'by the rule "not due". It had been unused for 200 ms.',
+    }
+    assert explain(prewarmed_run, "r4")["Why cold"].endswith('"b is due", and served no call.')

@@ -44,7 +44,7 @@ def test_the_keys_decide_what_a_function_is(read, tmp_path, keys, protocol, file
     assert (package.protocol, list(package.files)) == (protocol, files)
     assert bool(workload.synthetic_functions) == is_synthetic
 
-    save_workload(tmp_path / "run", workload, b"")
+    save_workload(tmp_path / "run", workload)
     copy = read_workload(str(tmp_path / "run"))
     assert copy.packages == workload.packages
     assert digest(copy) == digest(workload)
@@ -102,7 +102,7 @@ def test_a_whole_image_is_simulated_only_with_stated_times(read):
 )
 def test_a_request_is_sent_as_written_also_from_a_saved_copy(read, tmp_path, http, expected):
     workload = read(LOAD % f"http: {http}")
-    save_workload(tmp_path / "run", workload, b"")
+    save_workload(tmp_path / "run", workload)
     copy = read_workload(str(tmp_path / "run"))
     assert draw_schedule(workload, 1)[0].http == expected
     assert draw_schedule(copy, 1) == draw_schedule(workload, 1)

@@ -38,7 +38,7 @@ def test_a_copy_keeps_modes_and_links_and_a_link_hashes_as_its_target(workload_f
     workload = read_workload(path)
     assert digest(workload) == with_two_files
 
-    save_workload(tmp_path / "run", workload, policy_code=b"")
+    save_workload(tmp_path / "run", workload)
     assert read_workload(str(tmp_path / "run")).packages == workload.packages
 
 

@@ -31,7 +31,7 @@ from testbed.util.text import format_list, plural
 from testbed.workload.locations import WORKLOAD_FILE
 from testbed.workload.recording import CALLS_FILE
 from testbed.workload.run_plan import describe_machines, running_cluster
-from testbed.workload.saved_copy import PLATFORM_FILE, POLICY_FILE, dump_document
+from testbed.workload.saved_copy import PLATFORM_FILE, copy_policy, dump_document
 from testbed.workload.schema import ClusterEntry, WorkloadFile
 
 NAME = "recording"
@@ -63,11 +63,10 @@ def replay_files(
         cluster.platform = PLATFORM_FILE
         files[PLATFORM_FILE] = as_json(costs)
 
-    label = status.policy if policy else DEFAULT_POLICY
-    name, parameters = split_label(label)
-    if policy and is_file(name):
-        label = POLICY_FILE + parameters
-        files[POLICY_FILE] = policy.source.code
+    label = DEFAULT_POLICY
+    if policy:
+        label, policy_files = copy_policy(status.policy, policy.source)
+        files |= policy_files
 
     init_s = recorder.past.init_s | measurements.init_times.medians_s()
     document = {

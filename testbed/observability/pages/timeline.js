@@ -85,6 +85,7 @@ class TimelinePlot extends Plot {
     ];
     const furtherCalls = lane.further_calls?.[step];
     if (furtherCalls) lines.push(`It served ${furtherCalls + 1} calls in that time.`);
+    if (lane.launch) lines.push(lane.launch);
     if (lane.removal) lines.push(lane.removal);
     const request = requestOf(bar);
     if (request) lines.push(`Click for the story of ${request}.`);

@@ -86,6 +86,7 @@ class Lane(Struct, omit_defaults=True):
     requests: dict[int, str]  # the id of the first request that each busy step served
     cold_steps: list[int]  # the busy steps that served a cold start
     packed_row: int  # its row when lanes reuse the rows of containers that have gone
+    launch: str = ""  # a sentence on when and why it was launched
     removal: str = ""  # a sentence on when and why it was removed
     evicted_s: float | None = None
     further_calls: dict[int, int] = {}  # of each busy step that served several

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from testbed.observability.explain import describe_removal
+from testbed.observability.explain_container import describe_launch, describe_removal
 from testbed.observability.history import ContainerHistory
 from testbed.report.charts.model import Band, Lane, Panel, Timeline
 from testbed.report.saved.requests import BoolArray, RequestColumns, RowIndexes
@@ -170,6 +170,9 @@ def _build_lane(
         cold_steps=[],
         packed_row=0,
     )
+    if container.function and container.has_recorded_launch:
+        launched_s = container.times[0] - origin_s
+        lane.launch = f"It {describe_launch(container, f'{launched_s:z,.2f} s')}."
     if container.removal_reason:
         removed_s = container.removed_at - origin_s
         lane.removal = f"It {describe_removal(container, f'{removed_s:z,.2f} s')}."

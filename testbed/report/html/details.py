@@ -20,7 +20,7 @@ from testbed.scheduling.core.records import RequestRecord
 from testbed.scheduling.loading.catalog import split_label
 from testbed.scheduling.loading.sources import is_file
 from testbed.workload.locations import WORKLOAD_FILE
-from testbed.workload.saved_copy import POLICY_FILE
+from testbed.workload.saved_copy import POLICY_FILE, path_among_helpers
 
 MAX_FUNCTIONS = 200
 MAX_LOG_LINES = 100
@@ -107,7 +107,8 @@ def _policy_argument(run: SavedRun, result_folder: Path) -> str:
     """A policy from a file is named by the run's own copy, as the original may have changed."""
     name, settings = split_label(run.summary.policy)
     if is_file(name):
-        name = str(run.folder.relative_to(result_folder) / POLICY_FILE)
+        copy = POLICY_FILE if (run.folder / POLICY_FILE).exists() else path_among_helpers(name)
+        name = str(run.folder.relative_to(result_folder) / copy)
     return f"{name}{settings}"
 
 

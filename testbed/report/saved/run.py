@@ -97,9 +97,17 @@ class RunRecords:
         client_latency_ms = float(self.run.requests.latency_ms[row]) if had_client else None
         return self._explainer.explain(self.record_by_row[row], client_latency_ms)
 
+    def explain_container(self, name: str) -> Explanation:
+        container = self.history.containers.get(name)
+        if container is None:
+            raise BadInputError(
+                f"{self.run.folder} has no request with the id {name!r}, and no such container"
+            )
+        return self._explainer.explain_container(container)
+
 
 def explain_saved_run(folder: Path, request_id: str | None, slowest: int) -> list[Explanation]:
-    """Explains the request with this id, or the slowest requests if there is no id."""
+    """Explains the request or container with this id, or the slowest requests if there is no id."""
     _check_is_one_run(folder)
     run = read_run(folder)
     if request_id is None:
@@ -107,7 +115,7 @@ def explain_saved_run(folder: Path, request_id: str | None, slowest: int) -> lis
     else:
         rows = run.requests.rows_with_id(request_id)
         if len(rows) == 0:
-            raise BadInputError(f"{folder} has no request with the id {request_id!r}")
+            return [RunRecords(run, []).explain_container(request_id)]
     records = RunRecords(run, rows)
     return [records.explain(row) for row in rows]
 

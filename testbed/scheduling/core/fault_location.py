@@ -8,6 +8,9 @@ from types import FrameType
 
 from testbed.scheduling.core.errors import IllegalDecisionError
 
+# The module of a user's file. Each file that it imports from beside it is named as a submodule.
+USER_MODULE = "_policy_file"
+
 
 def describe_fault(error: BaseException, part: Callable[..., object] | None = None) -> str:
     """`FILE:LINE: what happened`. If no line of the policy raised it, the line is `part`'s def."""
@@ -20,7 +23,7 @@ def describe_fault(error: BaseException, part: Callable[..., object] | None = No
 
 
 def _raised_at(error: BaseException) -> str | None:
-    """The last line that ran in the policy's own file, rather than in a library that it called."""
+    """The last line that ran in the policy's own files, rather than in a library that it called."""
     policy_file = None
     location = None
     for frame, line in walk_tb(error.__traceback__):
@@ -29,13 +32,18 @@ def _raised_at(error: BaseException) -> str | None:
             continue
         if policy_file is None:
             policy_file = file
-        if file == policy_file:
+        if file == policy_file or _package_of(frame) == USER_MODULE:
             location = f"{file}:{line}"
     return location
 
 
+def _package_of(frame: FrameType) -> str:
+    module: str = frame.f_globals.get("__name__", "")
+    return module.partition(".")[0]
+
+
 def _is_users_code(frame: FrameType) -> bool:
-    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    package = _package_of(frame)
     return package != "testbed" and package not in sys.stdlib_module_names
 
 

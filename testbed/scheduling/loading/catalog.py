@@ -47,11 +47,14 @@ class PolicyChoice:
         policy = self.source.make(self.arguments)
         if self.keep is None:
             return policy
-        return KEEP_PARTS[self.keep](policy)
+        # The policy's reasons would not describe the choices of another keep-alive part.
+        return KEEP_PARTS[self.keep](policy.replace(removal_reason=None))
 
     def digest(self) -> str:
-        """Covers the policy's own code, and the parts that policies share."""
+        """Covers the policy's own code and helpers, and the parts that policies share."""
         digest = sha256(self.source.code)
+        for helper in self.source.helpers.items():
+            digest.update(msgspec.msgpack.encode(helper))
         for path in sorted(Path(parts.__file__).parent.glob("*.py")):
             digest.update(path.read_bytes())
         return digest.hexdigest()

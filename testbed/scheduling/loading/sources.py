@@ -6,8 +6,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -16,20 +15,13 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from testbed.scheduling import policies
-from testbed.scheduling.core.fault_location import describe_fault
 from testbed.scheduling.core.policy import Policy
 from testbed.scheduling.loading.guard import guarded
-from testbed.scheduling.loading.watchdog import watchdog
+from testbed.scheduling.loading.user_files import read_code, read_helpers, run_file, run_user_code
 from testbed.util.errors import BadInputError, did_you_mean
-from testbed.util.files import read_bytes
-from testbed.util.quantities import Size
 
 ENTRY_POINT_GROUP = "testbed.policies"
 FACTORY_IN_FILE = "policy"
-MODULE_OF_FILE = "_policy_file"
-MAX_FILE_SIZE = Size.parse("1Mi")
-LOADING_LIMIT_S = 30.0
-THE_POLICY = "the policy"
 # A zero byte, or a surrogate that stands for no byte.
 NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
@@ -61,7 +53,8 @@ class PolicySource:
     """The function that makes a policy, and the code from which the policy's digest is taken."""
 
     factory: Factory
-    code: bytes  # the file that defines the factory, or an entry point's whole package
+    code: bytes  # the file that defines the factory, or the whole of a package
+    helpers: dict[str, bytes] = field(default_factory=dict)  # the files that a user's file imports
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -94,7 +87,12 @@ class PolicySource:
         return self.factory in BUILT_IN_POLICIES.values()
 
     def _run(self, work: Callable[[], T]) -> T:
-        return work() if self._is_built_in else _run_user_code(work, self.factory)
+        if not self._is_built_in:
+            return run_user_code(work, self.factory)
+        try:
+            return work()
+        except ImportError as error:  # The policy needs an optional library.
+            raise BadInputError(str(error)) from None
 
 
 def is_file(name: str) -> bool:
@@ -122,28 +120,20 @@ def find_source(name: str) -> PolicySource:
         return PolicySource(factory, b"".join(file.read_bytes() for file in _source_files(module)))
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name in installed.names:
-        return _run_user_code(partial(_from_entry_point, installed[name]))
+        return run_user_code(partial(_from_entry_point, installed[name]))
     # The user may have left `.py` off a file's name.
     files_here = [file.name for file in Path().glob("*.py") if file.stem == name]
     raise BadInputError(did_you_mean("policy", name, [*policy_names(), *files_here]))
 
 
-def run_file(path: Path, what: str = THE_POLICY) -> tuple[ModuleType, bytes]:
-    """Runs a user's file afresh, so that no run sees the state of another."""
-    code = read_bytes(path, MAX_FILE_SIZE)
-    module = ModuleType(MODULE_OF_FILE)
-    module.__file__ = str(path)
-    sys.modules[MODULE_OF_FILE] = module  # `@dataclass` looks its class's module up here.
-    _run_user_code(lambda: exec(compile(code, path, "exec"), vars(module)), what=what)
-    return module, code
-
-
 def _from_file(path: Path) -> PolicySource:
-    module, code = run_file(path)
+    code = read_code(path)
+    helpers = read_helpers(path, code)
+    module = run_file(path, code, helpers)
     factory = getattr(module, FACTORY_IN_FILE, None)
     if not callable(factory):
         raise BadInputError(f"{path} needs `def {FACTORY_IN_FILE}():`, which returns a Policy")
-    return PolicySource(factory, code)
+    return PolicySource(factory, code, helpers)
 
 
 def _from_entry_point(entry_point: EntryPoint) -> PolicySource:
@@ -159,16 +149,3 @@ def _source_files(module: ModuleType) -> list[Path]:
     for folder in getattr(module, "__path__", []):
         files += sorted(Path(folder).rglob("*.py"))
     return files or [Path(inspect.getfile(module))]
-
-
-def _run_user_code(
-    work: Callable[[], T], factory: Factory | None = None, what: str = THE_POLICY
-) -> T:
-    """Limits the time that `work` takes, and turns its errors into messages that name a line."""
-    try:
-        with redirect_stdout(sys.stderr):  # Standard output is for results.
-            return watchdog().within(LOADING_LIMIT_S, work)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        raise BadInputError(f"cannot load {what}: {describe_fault(error, factory)}") from None

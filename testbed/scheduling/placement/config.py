@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from testbed.scheduling.core.pod_spec import DEFAULT_PROFILE, Value
 from testbed.scheduling.core.specs import InvokerSpec, Requirements
-from testbed.scheduling.loading.sources import MAX_FILE_SIZE
+from testbed.scheduling.loading.user_files import read_code
 from testbed.scheduling.placement.settings import Descheduling, Namespace, Pressure, Profile
 from testbed.util.errors import BadInputError, did_you_mean
-from testbed.util.files import read_bytes
 
 if TYPE_CHECKING:  # short commands read this file, and need no more of the core
     from testbed.scheduling.core.model import Cluster
@@ -75,7 +74,7 @@ class PlacementConfig(Struct, frozen=True, omit_defaults=True):
     def plugin_sources(self) -> dict[str, bytes]:
         """The contents of the plug-in files, by profile."""
         return {
-            name: read_bytes(Path(profile.plugins), MAX_FILE_SIZE)
+            name: read_code(Path(profile.plugins))
             for name, profile in self.profiles.items()
             if profile.plugins
         }

@@ -10,7 +10,7 @@ from testbed.scheduling.core.errors import IllegalDecisionError
 from testbed.scheduling.core.model import Function
 from testbed.scheduling.loading.guard import DECISION_LIMIT_S
 from testbed.scheduling.loading.read_only import view_of
-from testbed.scheduling.loading.sources import run_file
+from testbed.scheduling.loading.user_files import read_code, run_file
 from testbed.scheduling.loading.watchdog import watchdog
 from testbed.scheduling.placement.fleet_view import view_of_fleet
 from testbed.scheduling.placement.node_table import IntArray, Mask
@@ -25,7 +25,7 @@ FaultHandler = Callable[[str, Callable[..., object], BaseException], None]
 
 
 def read_plugins(path: Path) -> list[Plugin]:
-    module = run_file(path, "the plug-ins")[0]
+    module = run_file(path, read_code(path), helpers={}, what="the plug-ins")
     plugins = getattr(module, "plugins", None)
     if not isinstance(plugins, list) or not all(isinstance(plugin, Plugin) for plugin in plugins):
         raise BadInputError(f"{path} needs `plugins = [...]`, a list of Plugin objects")

@@ -16,7 +16,7 @@ from math import inf
 from statistics import median
 from typing import NamedTuple
 
-from testbed.scheduling.core.lifecycle import BUSY, IDLE, Phase
+from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue
 from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.policy import Binding, Launch, Plan, Policy
@@ -156,9 +156,9 @@ class SpeculationHistory:
             if record.reason != FOUND:
                 self._launches[container] = UnfinishedLaunch(record.at, is_speculative)
             self._containers.add(container)
-        elif record.phase is IDLE and container in self._launches:
+        elif record.phase is Phase.IDLE and container in self._launches:
             self._finish_launch(record)
-        elif record.phase is BUSY:
+        elif record.phase is Phase.BUSY:
             self._mebibytes = record.memory / MEBIBYTE
             self.count_call(record.at, clock)
         elif record.phase in (Phase.REMOVING, Phase.GONE):

@@ -9,7 +9,6 @@ from testbed.scheduling.core.policy import Plan, Policy
 from testbed.scheduling.policies.kubernetes import kubernetes
 from testbed.scheduling.policies.parts.keep import KEEP_ALIVE
 from testbed.scheduling.policies.parts.scale import containers_for, count_arrived_by
-from testbed.util.errors import BadInputError
 from testbed.util.quantities import Duration
 
 ROUNDING_S = 1e-9
@@ -21,7 +20,7 @@ def flow(every: Duration = Duration(0.05), keep_alive: Duration = KEEP_ALIVE) ->
         # The import is slow, and must not delay the first batch.
         import_module("ortools.graph.python.min_cost_flow")
     except ImportError:
-        raise BadInputError("the policy flow needs OR-Tools: pip install ortools") from None
+        raise ImportError("the policy flow needs OR-Tools: pip install ortools") from None
     batcher = RequestBatcher(every)
     base = kubernetes(keep_alive=keep_alive)
     return base.replace(

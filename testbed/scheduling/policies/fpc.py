@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from math import ceil, floor, inf
 from statistics import fmean
 
-from testbed.scheduling.core.lifecycle import PAUSED
+from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue
 from testbed.scheduling.core.policy import Binding, Policy
 from testbed.scheduling.core.records import Record, RequestRecord
@@ -119,7 +119,7 @@ class EvictPausedOnly:
     keep_alive_s: float
 
     def eviction_order(self, invoker: Invoker) -> Iterable[Container]:
-        return (container for container in invoker.available if container.phase is PAUSED)
+        return (container for container in invoker.available if container.phase is Phase.PAUSED)
 
     def keep_for_s(self, container: Container) -> float:
         return self.keep_alive_s

@@ -20,7 +20,9 @@ from testbed.policy import (
 )
 from testbed.scheduling.core.commands import Create, Remove
 from testbed.scheduling.loading.guard import guarded
+from testbed.util.bundled import WORKLOADS
 from tests.scheduling.rig import Rig
+from tests.support.simulating import simulated
 
 TICK_S = 0.1
 
@@ -197,3 +199,12 @@ def test_urgency_orders_the_launches_that_wait_for_the_engine():
     assert rig.start("c1") == [Create("i0", "c4", "h")]
     assert rig.start("c4") == [Create("i0", "c2", "g")]
     assert rig.start("c2") == [Create("i0", "c3", "g")]
+
+
+def test_xanadu_prewarms_a_chain_that_it_has_seen_once(tmp_path):
+    def later_waits_ms(policy):
+        _, rows = simulated(tmp_path, str(WORKLOADS / "policies/chain.yaml"), policy)
+        columns = ("queue_ms", "launch_ms", "init_ms")
+        return sum(float(row[column]) for row in rows[4:] for column in columns)
+
+    assert later_waits_ms(str(WORKLOADS / "policies/xanadu.py")) < later_waits_ms("cas") / 2
