@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import Self
 
 from rich.live import Live
-from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn
+from rich.table import Column
 from rich.text import Text
 
 from testbed.report.terminal.console import make_console, print_text
@@ -30,8 +31,7 @@ class TerminalProgress:
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
-            _StateColumn(),
-            TimeElapsedColumn(),
+            _StateColumn(Column(no_wrap=True)),  # In a narrow terminal, the bar shrinks instead.
             console=self._console,
             refresh_per_second=2,  # Drawing takes CPU from what is being measured.
             redirect_stdout=False,
@@ -75,12 +75,12 @@ class _StateColumn(ProgressColumn):
 
 
 def _describe_state(task: Task) -> str:
-    """Gives "1,200/5,000 requests, 0:01:10 left"."""
+    """Gives "1,200/5,000 requests, 0:01:10 left", or the time taken in place of the time left."""
     out_of = "" if task.total is None else f"/{task.total:,.0f}"
     state = f"{task.completed:,.0f}{out_of} {task.fields['unit']}"
     if task.time_remaining and task.stop_time is None:
-        state += f", {timedelta(seconds=task.time_remaining)} left"
-    return state
+        return f"{state}, {timedelta(seconds=task.time_remaining)} left"
+    return f"{state} in {timedelta(seconds=round(task.elapsed or 0))}"
 
 
 @contextmanager
