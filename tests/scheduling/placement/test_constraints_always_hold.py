@@ -170,12 +170,17 @@ class Constrained(RuleBasedStateMachine):
     @initialize(
         label=st.sampled_from([*BUILT_IN_POLICIES, "adaptive", "cas", "ch-p2c:overtake=true"]),
         is_guarded=st.booleans(),
+        acts=st.booleans(),
         stem_cells=st.sampled_from([0, 0, 0, 1]),
         cluster=st.tuples(traits, traits, traits),
         deployed=st.tuples(needs, needs, needs),
     )
-    def start(self, label, is_guarded, stem_cells, cluster, deployed):
-        policy = guarded(make_policy(label)) if is_guarded else make_policy(label)
+    def start(self, label, is_guarded, acts, stem_cells, cluster, deployed):
+        policy = make_policy(label)
+        if acts:
+            policy = plain.RandomActions().added_to(policy)
+        if is_guarded:
+            policy = guarded(policy)
         rules = msgspec.convert(RULES, PlacementConfig)
         records = CheckedRecords()
         self.rig = Rig(policy, 0, 3, rules=rules, records=records, stem_cells=stem_cells)
