@@ -33,18 +33,27 @@ def report(
     start: Annotated[
         str, typer.Option("--from", metavar="DURATION", help="Where a long run's timeline begins.")
     ] = "0s",
+    labels: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--label",
+            metavar="OLD=NEW",
+            help="Show a policy or a swept value under another name. Give one or more.",
+        ),
+    ] = None,
 ) -> None:
     """Rebuild a result's report, and write its charts for a paper.
 
     Examples:
       testbed report results --format pdf
+      testbed report results --label cas:keep=histogram=Hybrid
     """
     from importlib.util import find_spec
 
     from testbed.report.charts.build import build_report_data
     from testbed.report.html.write import write_report
-    from testbed.report.sweep.charts import sweep_charts
-    from testbed.report.sweep.page import read_sweep, write_sweep_report
+    from testbed.report.sweep.build import build_sweep_data
+    from testbed.report.sweep.page import write_sweep_report
     from testbed.results.folder import SWEEP_FILE, save_files
     from testbed.util.quantities import Duration
 
@@ -52,11 +61,11 @@ def report(
     if (folder / SWEEP_FILE).exists():
         if start_s:
             raise BadInputError("a sweep's report has no timeline; give --from a run inside it")
-        sweep = read_sweep(folder)
-        report_path = write_sweep_report(folder, sweep)
-        charts, timeline = sweep_charts(sweep), None
+        sweep_data = build_sweep_data(folder, labels or [])
+        report_path = write_sweep_report(sweep_data)
+        charts, timeline = sweep_data.charts, None
     else:
-        report_data = build_report_data(folder, start_s)
+        report_data = build_report_data(folder, start_s, labels or [])
         report_path = write_report(report_data)
         charts, timeline = report_data.charts, report_data.timeline
     print(f"Report: {report_path}")

@@ -45,6 +45,7 @@ def sweep(
     from testbed.experiments.sweep import sweep
     from testbed.experiments.sweep_plan import plan_sweep
     from testbed.experiments.variation import Variation
+    from testbed.report.sweep.build import build_sweep_data
     from testbed.report.sweep.page import write_sweep_report
     from testbed.report.terminal.progress import TerminalProgress
     from testbed.report.terminal.sweep import show_sweep
@@ -68,7 +69,7 @@ def sweep(
 
     print_result(result, show_sweep, options.as_json, folder)
     if not options.summary_only:
-        notify(f"Report: {write_sweep_report(folder, result)}")
+        notify(f"Report: {write_sweep_report(build_sweep_data(folder))}")
     if not result.valid:
         problems = [problem for run in result.runs for problem in run.problems]
         cause = problems[0] if problems else INTERRUPTED

@@ -113,22 +113,27 @@ def tabulate(
     workload: Workload, engine: str, policies: Sequence[str], seeds: Sequence[int], runs: Runs
 ) -> Comparison:
     repeats = complete_repeats(runs, len(seeds), len(policies))
-    baseline_runs = [repeat[0] for repeat in repeats.values()]
-    results = []
-    for position, policy in enumerate(policies):
-        policy_runs = [repeat[position] for repeat in repeats.values()]
-        ratios = _ratios(baseline_runs, policy_runs) if position > 0 else {}
-        results.append(PolicyResult(policy, median_metrics(policy_runs), ratios))
     return Comparison(
         workload=workload.name,
         engine=engine,
         valid=len(repeats) == len(seeds),
         seeds=[seeds[repeat] for repeat in repeats],
-        policies=results,
+        policies=policy_results(policies, list(repeats.values())),
         runs=list(runs.values()),
         platform=workload.file.cluster.platform_name,
         warnings=_identical_results_warnings(policies, list(repeats.values())),
     )
+
+
+def policy_results(policies: Sequence[str], repeats: list[list[Summary]]) -> list[PolicyResult]:
+    """Each repeat has a run for each policy. The first policy is the baseline."""
+    baseline_runs = [repeat[0] for repeat in repeats]
+    results = []
+    for position, policy in enumerate(policies):
+        policy_runs = [repeat[position] for repeat in repeats]
+        ratios = _ratios(baseline_runs, policy_runs) if position > 0 else {}
+        results.append(PolicyResult(policy, median_metrics(policy_runs), ratios))
+    return results
 
 
 def _identical_results_warnings(policies: Sequence[str], repeats: list[list[Summary]]) -> list[str]:

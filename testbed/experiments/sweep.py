@@ -11,7 +11,8 @@ from testbed.experiments.compare import median_metrics
 from testbed.experiments.progress import Progress
 from testbed.experiments.runner import RunJob, Runner, run_until_stopped
 from testbed.experiments.sweep_plan import RefusedCase, SweepPlan
-from testbed.experiments.variation import SweepCase
+from testbed.experiments.variation import SweepCase, sorted_as_quantities
+from testbed.platforms.catalog import LOCAL
 from testbed.platforms.emulation import launches_on
 from testbed.results.folder import SWEEP_FILE, as_json, file_name, save_files
 from testbed.results.metrics import COST, FAILED_REQUESTS, METRIC_NAMES, MONTHLY_COST
@@ -73,10 +74,25 @@ class Sweep(Struct, kw_only=True):
     ranges: list[PassingRange]
     points: list[SweepPoint]  # by policy, then by value
     runs: list[Summary]  # in the order they ran
-    platform: str  # a comma-separated list, if the platform is what varies
-    launches: str  # "real and emulated", if the platforms include `local` and others
+    platform: str = LOCAL  # a comma-separated list, if the platform is what varies
+    launches: str = ""  # "real and emulated", if the platforms include `local` and others
     warnings: list[str] = []
     cheapest: Cheapest | None = None  # under any of the policies
+
+    def __post_init__(self) -> None:
+        self.launches = self.launches or launches_on(self.engine, self.platform)
+
+    @property
+    def values(self) -> list[str]:
+        return list(dict.fromkeys(point.value for point in self.points))
+
+    @property
+    def has_ordered_values(self) -> bool:
+        return sorted_as_quantities(self.key, self.values) is not None
+
+    @property
+    def points_that_ran(self) -> list[SweepPoint]:
+        return [point for point in self.points if point.outcome is not SweepOutcome.REFUSED]
 
     @property
     def is_priced(self) -> bool:
@@ -88,6 +104,13 @@ class Sweep(Struct, kw_only=True):
 
     def points_under(self, policy: str) -> list[SweepPoint]:
         return [point for point in self.points if point.policy == policy]
+
+    def runs_of(self, point: SweepPoint) -> list[Summary]:
+        """The point's runs in the order of the seeds. The runs cycle through the points."""
+        if point.outcome is SweepOutcome.REFUSED:
+            return []
+        points = self.points_that_ran
+        return self.runs[points.index(point) :: len(points)]
 
 
 def sweep(plan: SweepPlan, runner: Runner, folder: Path, progress: Progress) -> Sweep:

@@ -19,6 +19,7 @@ from testbed.workload.loader import Workload
 from testbed.workload.schema import WorkloadFile, must_stay_text
 
 MAX_VALUES = 100
+POLICY_KEY = "policy"
 POLICY_PREFIX = "policy."
 QUOTED_OR_CHARACTER = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
 
@@ -54,14 +55,14 @@ class Variation:
                 f"--vary {text}: write a key and 2 to {MAX_VALUES} values, "
                 "as in cluster.memory=512Mi,1Gi,2Gi"
             )
-        ordered = None if must_stay_text(split_key(key)) else _sorted_as_quantities(values)
+        ordered = sorted_as_quantities(key, values)
         if ordered is None:
             return cls(key, values, is_ordered=False)
         return cls(key, ordered, is_ordered=True)
 
     def cases(self, read: WorkloadReader, policies: Sequence[str]) -> list[SweepCase]:
         """The cases by policy and then by value. Without `policies`, the workload's is used."""
-        if self.key == "policy":
+        if self.key == POLICY_KEY:
             if policies:
                 raise BadInputError("--vary policy gives the policies; leave out --policy")
             workload = read(None)
@@ -119,8 +120,10 @@ def _split_values(listed: str) -> list[str]:
     return [value.strip() for value in values]
 
 
-def _sorted_as_quantities(values: list[str]) -> list[str] | None:
+def sorted_as_quantities(key: str, values: list[str]) -> list[str] | None:
     """The values in rising order, if they are all numbers or all quantities of one kind."""
+    if must_stay_text(split_key(key)):
+        return None
     for parse in (float, Size.parse, Duration.parse, Millicores.parse):
         with suppress(ValueError):
             if all(isfinite(parse(value)) for value in values):

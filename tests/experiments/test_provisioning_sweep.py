@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from testbed.report.sweep.page import read_sweep, write_sweep_report
+from testbed.report.sweep.build import build_sweep_data
+from testbed.report.sweep.page import write_sweep_report
 from tests.support.browser import MARKUP, opened, rows_in
 
 pytestmark = pytest.mark.slow
@@ -85,7 +86,7 @@ def test_a_sweep_that_was_saved_before_costs_still_gets_a_report(sweep, cli):
         object_hook=lambda fields: {k: v for k, v in fields.items() if not k.startswith(added)},
     )
     path.write_text(json.dumps(earlier))
-    page = write_sweep_report(path.parent, read_sweep(path.parent)).read_text()
+    page = write_sweep_report(build_sweep_data(path.parent)).read_text()
     assert f"The lowest {MINIMUM} that meets expect is 4" in page
     assert 'id="chart-latency_ms.p99"' in page
     assert "chart-cost" not in page

@@ -11,6 +11,8 @@ const overlap = (a, b) => (
   a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom
 );
 
+const isCurve = (series) => series.is_joined && series.x.length > 1;
+
 class PointPlot extends SeriesPlot {
   xAxis() {
     const { names } = this.chart.x;
@@ -41,7 +43,7 @@ class PointPlot extends SeriesPlot {
     const line = this.#line(series, "M-11,0H11");
     if (!series.has_markers) return line;
     const marker = this.marker(series, 0, 0);
-    return series.x.length > 1 ? svgElement("g", {}, line, marker) : marker;
+    return isCurve(series) ? svgElement("g", {}, line, marker) : marker;
   }
 
   marks() {
@@ -98,7 +100,7 @@ class PointPlot extends SeriesPlot {
 
   #curve(series) {
     const points = this.#pointsOf(series);
-    return points.length ? [this.#line(series, linePath(points))] : [];
+    return points.length && isCurve(series) ? [this.#line(series, linePath(points))] : [];
   }
 
   #line(series, path) {
@@ -107,18 +109,20 @@ class PointPlot extends SeriesPlot {
     return svgElement("path", { class: "series", d: path, ...style, ...dashes });
   }
 
-  // The band of a lone point has no width, so it is drawn as a line.
+  // The band around a curve, or the error bars of points that no line joins.
   #band(series) {
     const points = this.#pointsOf(series);
     if (!series.low.length || !points.length) return [];
-    const edge = (side) => points.map((point) => (
+    const edge = (point, side) => (
       { xPx: point.xPx, yPx: this.y.clampPx(this.y.toPx(point[side])) }
-    ));
-    const outline = linePath([...edge("low"), ...edge("high").reverse()]);
-    const style = points.length > 1
-      ? { fill: series.colour, "fill-opacity": 0.15 }
-      : { stroke: series.colour };
-    return [svgElement("path", { class: "band", d: outline, ...style })];
+    );
+    const lows = points.map((point) => edge(point, "low"));
+    const highs = points.map((point) => edge(point, "high"));
+    const bars = lows.map((low, index) => linePath([low, highs[index]]));
+    const shape = isCurve(series)
+      ? { d: linePath([...lows, ...highs.reverse()]), fill: series.colour, "fill-opacity": 0.15 }
+      : { d: bars.join(""), stroke: series.colour };
+    return [svgElement("path", { class: "band", ...shape })];
   }
 
   #point({ series, style, xPx, yPx }) {

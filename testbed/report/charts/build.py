@@ -1,5 +1,6 @@
 """Reads a result's folder, and works out every chart of its report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +15,15 @@ from testbed.report.charts.summary import (
     wait_chart,
 )
 from testbed.report.charts.timeline import build_timeline, choose_window
-from testbed.report.saved.result import SavedResult, read_result, read_runs_to_draw
+from testbed.report.saved.labels import Labels
+from testbed.report.saved.result import (
+    SavedResult,
+    labels_of,
+    read_result,
+    read_runs_to_draw,
+    renamed,
+)
 from testbed.report.saved.run import RunRecords
-from testbed.util.text import printable
 
 
 @dataclass(frozen=True)
@@ -24,16 +31,20 @@ class ReportData:
     """Everything that the page and the files for a paper are made from."""
 
     folder: Path
-    result: SavedResult
+    result: SavedResult  # with its policies under the names to show
     records: dict[str, RunRecords]  # of the runs that are drawn, by label
     timeline: Timeline
     charts: list[Chart]
 
 
-def build_report_data(folder: Path, from_s: float = 0.0) -> ReportData:
+def build_report_data(
+    folder: Path, from_s: float = 0.0, label_options: Sequence[str] = ()
+) -> ReportData:
     """`from_s` is where the timeline begins. The other charts always cover the whole run."""
-    result = read_result(folder)
-    runs = {printable(label): run for label, run in read_runs_to_draw(folder, result).items()}
+    stored = read_result(folder)
+    labels = Labels.parse(label_options, labels_of(stored))
+    result = renamed(stored, labels)
+    runs = read_runs_to_draw(folder, stored, labels)
     window = choose_window(from_s, [run.requests for run in runs.values()])
     records = {}
     for label, run in runs.items():
@@ -43,11 +54,11 @@ def build_report_data(folder: Path, from_s: float = 0.0) -> ReportData:
             *requests.slowest_chain,
             *window.rows_in(requests),
         ]
-        records[label] = RunRecords(run, rows_shown)
+        records[label] = RunRecords(run, rows_shown, labels.of(run.summary.policy))
 
     charts = []
     if isinstance(result, Comparison):
-        charts.append(ratios_chart(result))
+        charts.append(ratios_chart(result.policies, len(result.seeds)))
     charts += [
         wait_chart(runs),
         latency_chart(runs),

@@ -32,9 +32,14 @@ class Series(Struct):
     labels: list[str] = []
     styles: list[PointStyle] = []
     has_markers: bool = True  # In `points`, False leaves only the line, as for a reference curve.
+    is_joined: bool = True  # In `points`, False leaves out the line, and bands become error bars.
     # This chooses the dashes and the marker, which otherwise follow the series' place in the chart.
     # With it, a policy looks the same in a chart that leaves other policies out.
     pattern: int | None = None
+
+    @property
+    def is_curve(self) -> bool:
+        return self.is_joined and len(self.x) > 1
 
 
 class Band(Struct):

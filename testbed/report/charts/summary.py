@@ -4,7 +4,7 @@ from itertools import cycle
 
 import numpy as np
 
-from testbed.experiments.compare import Comparison, PolicyResult
+from testbed.experiments.compare import PolicyResult
 from testbed.observability.pages.palette import (
     SERIES_COLOURS,
     WAIT_IN_CALLS,
@@ -14,6 +14,7 @@ from testbed.report.charts.model import ROW_AXIS, Axis, Chart, Series
 from testbed.report.charts.policy_series import as_policies
 from testbed.report.saved.requests import RequestColumns
 from testbed.report.saved.run import SavedRun
+from testbed.results.statistics import CONFIDENCE
 from testbed.scheduling.core.outcomes import ColdReason
 from testbed.util.text import format_duration, printable
 
@@ -145,12 +146,11 @@ def cold_reasons_chart(runs: dict[str, SavedRun]) -> Chart:
     )
 
 
-def ratios_chart(comparison: Comparison) -> Chart:
-    policies = comparison.policies
+def ratios_chart(policies: list[PolicyResult], repeats: int) -> Chart:
+    """The first policy is the baseline."""
     baseline = printable(policies[0].policy)
-    if len(comparison.seeds) > 1:
-        confidence = f"{comparison.confidence:.0%}"
-        about_intervals = f"A bar is the {confidence} interval: one that crosses 1 cannot tell."
+    if repeats > 1:
+        about_intervals = f"A bar is the {CONFIDENCE:.0%} interval: one that crosses 1 cannot tell."
     else:
         about_intervals = "One repeat has no interval."
     return Chart(

@@ -162,7 +162,7 @@ def _group_rows_by_function(requests: RequestColumns) -> dict[str, RowIndexes]:
 
 
 def _settings(run: Summary) -> dict[str, str]:
-    values = {"seed": run.seed}
+    values = {"policy": run.policy, "seed": run.seed}
     for name, value in msgspec.to_builtins(run.provenance).items():
         if name == "settings":
             values.update(value)

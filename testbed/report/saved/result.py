@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from testbed.experiments.check.run import Check
 from testbed.experiments.compare import Comparison
+from testbed.report.saved.labels import Labels
 from testbed.report.saved.requests import RESTORE
 from testbed.report.saved.run import SavedRun, read_run
 from testbed.results.folder import (
@@ -15,6 +18,7 @@ from testbed.results.folder import (
 )
 from testbed.results.summary import Summary
 from testbed.util.errors import BadInputError
+from testbed.util.text import printable
 
 SavedResult = Summary | Comparison  # A `Check` is a kind of `Comparison`.
 RESULT_TYPE_BY_FILE: dict[str, type[SavedResult]] = {
@@ -42,18 +46,40 @@ def _check_is_whole(path: Path, result: SavedResult) -> None:
         raise BadInputError(f"{path} has lost its policies or its runs; {RESTORE}")
 
 
-def read_runs_to_draw(folder: Path, result: SavedResult) -> dict[str, SavedRun]:
-    """The runs by label. A label is the run's policy, with a number if that is not unique."""
+def labels_of(result: SavedResult) -> list[str]:
+    if isinstance(result, Summary):
+        return [result.policy]
+    return [policy.policy for policy in result.policies]
+
+
+def renamed(result: SavedResult, labels: Labels) -> SavedResult:
+    if isinstance(result, Summary):
+        return replace(result, policy=labels.of(result.policy))
+    field = _label_field(result)
+    return replace(
+        result,
+        policies=[replace(policy, policy=labels.of(policy.policy)) for policy in result.policies],
+        runs=[replace(run, **{field: labels.of(getattr(run, field))}) for run in result.runs],
+        warnings=[labels.in_sentence(warning) for warning in result.warnings],
+    )
+
+
+def read_runs_to_draw(folder: Path, result: SavedResult, labels: Labels) -> dict[str, SavedRun]:
+    """The runs by the name to show, which has a number if it would not be unique."""
     run_folders = [folder] if isinstance(result, Summary) else _first_repeat(folder, result)
     runs: dict[str, SavedRun] = {}
     for run_folder in run_folders:
         run = read_run(run_folder)
-        is_side = isinstance(result, Check) and result.sides is not None
-        label = run.summary.workload if is_side else run.summary.policy  # "base" or "head"
-        if label in runs:
-            label = f"{label} ({len(runs) + 1})"
-        runs[label] = run
+        name = printable(labels.of(getattr(run.summary, _label_field(result))))
+        if name in runs:
+            name = f"{name} ({len(runs) + 1})"
+        runs[name] = run
     return runs
+
+
+def _label_field(result: SavedResult) -> str:
+    """The field that tells a result's runs apart. A check of functions has a base and a head."""
+    return "workload" if isinstance(result, Check) and result.sides else "policy"
 
 
 def _first_repeat(folder: Path, comparison: Comparison) -> list[Path]:

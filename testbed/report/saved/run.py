@@ -62,7 +62,7 @@ class RunRecords:
     are on the scheduler's clock, on which the load began at `origin_s`.
     """
 
-    def __init__(self, run: SavedRun, rows: Iterable[int]) -> None:
+    def __init__(self, run: SavedRun, rows: Iterable[int], policy_name: str | None = None) -> None:
         self.run = run
         recorded_rows = np.flatnonzero(run.requests.recorded)
         clock_rows = recorded_rows[:CLOCK_SAMPLE_SIZE].tolist()
@@ -90,7 +90,8 @@ class RunRecords:
         ]
         self.origin_s = min(clock_offsets_s, default=0.0)
         is_whole = WAS_ALREADY_UP not in run.summary.notes
-        self._explainer = Explainer(self.history, run.summary.policy, self.origin_s, is_whole)
+        policy_name = policy_name or run.summary.policy
+        self._explainer = Explainer(self.history, policy_name, self.origin_s, is_whole)
 
     def explain(self, row: int) -> Explanation:
         had_client = self.run.requests.of_load[row] and not self.run.summary.server_times

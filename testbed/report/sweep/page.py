@@ -1,4 +1,4 @@
-"""Reads a sweep's folder, and writes its report.html."""
+"""Writes a sweep's report.html."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,11 +6,10 @@ from typing import NamedTuple
 from testbed.experiments.sweep import Sweep
 from testbed.observability import pages
 from testbed.report.sweep import text
-from testbed.report.sweep.charts import sweep_charts
+from testbed.report.sweep.build import SweepData
 from testbed.report.text.numbers import TextTable
 from testbed.report.text.run_text import Remark
-from testbed.results.folder import REPORT_FILE, SWEEP_FILE, read_document, save_files
-from testbed.util.errors import BadInputError
+from testbed.results.folder import REPORT_FILE, save_files
 from testbed.util.text import format_list, printable
 
 
@@ -20,17 +19,8 @@ class PolicySection(NamedTuple):
     answers: list[str]
 
 
-def read_sweep(folder: Path) -> Sweep:
-    path = folder / SWEEP_FILE
-    sweep = read_document(path, Sweep)
-    values = {(point.policy, point.value) for point in sweep.points}
-    met = {(passing.policy, value) for passing in sweep.ranges for value in passing.met}
-    if not sweep.ranges or not met <= values:
-        raise BadInputError(f"{path} has lost some of its results; restore it, or repeat the sweep")
-    return sweep
-
-
-def write_sweep_report(folder: Path, sweep: Sweep) -> Path:
+def write_sweep_report(data: SweepData) -> Path:
+    sweep = data.sweep
     sections = [
         PolicySection(
             passing.policy, text.tables(sweep, passing.policy), list(text.answers(sweep, passing))
@@ -45,11 +35,11 @@ def write_sweep_report(folder: Path, sweep: Sweep) -> Path:
         verdict=_verdict(sweep, sections),
         sections=sections,
         remarks=remarks,
-        notes=list(text.notes(sweep)),
-        data={"charts": sweep_charts(sweep)},
+        notes=[*text.notes(sweep), *data.notes],
+        data={"charts": data.charts},
     )
-    save_files(folder, {REPORT_FILE: printable(page).encode()})
-    return folder / REPORT_FILE
+    save_files(data.folder, {REPORT_FILE: printable(page).encode()})
+    return data.folder / REPORT_FILE
 
 
 def _verdict(sweep: Sweep, sections: list[PolicySection]) -> Remark:

@@ -51,6 +51,8 @@ def title(sweep: Sweep, policy: str) -> str:
 
 
 def metric_title(metric: str) -> str:
+    if metric == "idle_gib_s":
+        return "Idle memory (GiB-s)"
     is_indented = METRIC_TITLES.get(metric, "").startswith(" ")  # Such a title cannot stand alone.
     return metric if is_indented else METRIC_TITLES.get(metric, metric)
 

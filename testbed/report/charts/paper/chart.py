@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from itertools import cycle
+from math import ceil
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.cbook import pts_to_poststep
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 
 from testbed.observability.pages.palette import GREY, INK
 from testbed.report.charts.model import Band, Chart, PointStyle, Series
@@ -13,14 +16,15 @@ from testbed.report.charts.paper import column
 from testbed.report.charts.paper.annotations import Annotator, Point
 from testbed.report.charts.paper.style import HATCHES, line_style
 
-PLOT_HEIGHT_PT = 140  # of a figure without its legend
+PLOT_HEIGHT_PT = 150  # of a figure without its legend
 X_AXIS_HEIGHT_PT = 36
-Y_LABEL_WIDTH_PT = PLOT_HEIGHT_PT - X_AXIS_HEIGHT_PT
+Y_LABEL_WIDTH_PT = 122
 ROW_LABEL_WIDTH_PT = 100
 ROW_GAP_PT = 6
 INTERVAL_HEIGHT_PT = 4.2
 MAX_NAME_WIDTH_PT = 170  # of all the names along an x axis
 MARKER_SPACING = 0.2  # along a curve, as a share of the diagonal of the axes
+MIN_STAIR_VERTICES = 400
 BAR_LEGEND_HANDLE_EMS = 1.6
 
 LegendHandles = list[Any]
@@ -62,29 +66,38 @@ def draw_bands(axes: Axes, bands: list[Band]) -> None:
 
 def _draw_curves(axes: Axes, chart: Chart) -> LegendHandles:
     _include_zero(axes, chart)
-    drawstyle = "default" if chart.kind == "lines" else "steps-post"
     handles = []
     for position, series in enumerate(chart.series):
         style = line_style(series, position)
-        if len(series.x) > 1 and len(chart.series) == 1:
+        x, y = (series.x, series.y) if chart.kind == "lines" else _stairs(series)
+        if series.is_curve and len(chart.series) == 1:
             style["marker"] = ""
-        elif len(series.x) > 1:
+        elif series.is_curve:
             # Each curve's markers begin further along, so that curves that coincide all show.
             offset = MARKER_SPACING * (position + 0.5) / len(chart.series)
             style["markevery"] = (offset, MARKER_SPACING)
-        handles += axes.plot(series.x, series.y, drawstyle=drawstyle, linewidth=0.8, **style)
+        handles += axes.plot(x, y, linewidth=0.8, **style)
     return handles
+
+
+def _stairs(series: Series) -> tuple[Any, Any]:
+    """A line that holds each level until the next x. Markers can stand only on its vertices."""
+    corners = pts_to_poststep(series.x, series.y)
+    vertices_per_stretch = ceil(MIN_STAIR_VERTICES / len(series.x))
+    return Path(corners.T).interpolated(vertices_per_stretch).vertices.T
 
 
 def _draw_stacks(axes: Axes, chart: Chart) -> LegendHandles:
     row_names = _row_names(chart)
     totals = [0.0] * len(row_names)
     handles = []
+    axes.use_sticky_edges = False  # Otherwise the longest bar could touch the edge.
     for series, hatch in zip(chart.series, cycle(HATCHES)):
         rows = [row_names.index(str(name)) for name in series.y]
         style: Any = {"color": series.colour, "hatch": hatch, "edgecolor": INK, "linewidth": 0.3}
         handles.append(axes.barh(rows, series.x, height=0.65, left=totals, **style))
         totals = [total + value for total, value in zip(totals, series.x, strict=True)]
+    axes.set_xlim(left=0)
     return handles
 
 
@@ -116,7 +129,7 @@ def _draw_points(axes: Axes, chart: Chart) -> LegendHandles:
         style = line_style(series, position)
         if not series.has_markers:
             style["marker"] = ""
-        elif len(series.x) == 1:
+        elif not series.is_curve:
             style["linestyle"] = ""
         _draw_spread(axes, series)
         points = [point for point in _points_of(series) if _has_place(chart, point)]
@@ -130,8 +143,8 @@ def _draw_points(axes: Axes, chart: Chart) -> LegendHandles:
 
 
 def _draw_spread(axes: Axes, series: Series) -> None:
-    """The band around a curve, or the error bar of a lone point."""
-    if len(series.low) == 1:
+    """The band around a curve, or the error bars of points that no line joins."""
+    if series.low and not series.is_curve:
         axes.vlines(series.x, series.low, series.high, series.colour, linewidth=0.6)
     elif series.low:
         style: Any = {"color": series.colour, "alpha": 0.15, "linewidth": 0}

@@ -1,9 +1,9 @@
 """Fits a figure into one column. The width is fixed, so text wraps and the figure grows taller."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import ceil
-from textwrap import wrap
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -22,6 +22,9 @@ TEXT_WIDTH_PT = COLUMN_INCHES * POINTS_PER_INCH - 8  # The rest is the figure's 
 LINE_PT = 1.3 * FONT_PT
 TICK_GAP_PT = 4
 MAX_LINES = 4
+MAX_CHARS = 240
+# Where a line may break, best first: between phrases, words, the parts of a label, and letters.
+BREAKS = [r"(?<=[:,] )|(?<= )(?=\()", r"(?<= )", r"(?<=[:,/])", r""]
 ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 
 
@@ -51,16 +54,25 @@ def height_pt(text: str) -> float:
 
 def wrapped(text: str, max_width_pt: float) -> str:
     """Text of too many lines loses its middle, because names differ at their start or their end."""
-    if width_pt(text) <= max_width_pt:
-        return text
-    estimate = int(len(text) * max_width_pt / width_pt(text))
-    for characters in range(estimate + 2, 1, -1):
-        lines = wrap(text, characters, break_on_hyphens=False)
-        if len(lines) > MAX_LINES:
-            lines = [*lines[: MAX_LINES - 2], ELLIPSIS, text[-characters:]]
-        if width_pt("\n".join(lines)) <= max_width_pt:
-            return "\n".join(lines)
-    return ELLIPSIS
+    if len(text) > MAX_CHARS:
+        text = f"{text[: MAX_CHARS // 2]}{ELLIPSIS}{text[-MAX_CHARS // 2 :]}"
+    lines = [""]
+    for piece in _pieces(text, max_width_pt, BREAKS):
+        if width_pt((lines[-1] + piece).rstrip()) > max_width_pt:
+            lines.append("")
+        lines[-1] += piece
+    if len(lines) > MAX_LINES:
+        lines = [lines[0], ELLIPSIS, *lines[2 - MAX_LINES :]]
+    return "\n".join(line.strip() for line in lines)
+
+
+def _pieces(text: str, max_width_pt: float, breaks: list[str]) -> Iterator[str]:
+    """Splits the text at the best kind of break, and then each piece that is still too wide."""
+    if not breaks or width_pt(text.rstrip()) <= max_width_pt:
+        yield text
+        return
+    for piece in re.split(breaks[0], text):
+        yield from _pieces(piece, max_width_pt, breaks[1:])
 
 
 def add_legend(
@@ -69,11 +81,15 @@ def add_legend(
     """Puts the legend above the axes, in as few rows as fit. The figure grows to hold it."""
     handle_ems = handle_ems or STYLE["legend.handlelength"]
     labels = [wrapped(name, TEXT_WIDTH_PT - (handle_ems + 1) * FONT_PT) for name in names]
+    blanks = [" "] * len(labels)
     column_counts = dict.fromkeys(ceil(len(names) / rows) for rows in range(1, len(names) + 1))
     for columns in column_counts:
         legend = figure.legend(
-            handles, labels, loc="outside upper center", ncols=columns, handlelength=handle_ems
+            handles, blanks, loc="outside upper center", ncols=columns, handlelength=handle_ems
         )
+        # Before version 3.10, matplotlib drops an entry that is made with a leading underscore.
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
         box = legend.get_window_extent()
         if columns == 1 or to_points(box.width) <= TEXT_WIDTH_PT:
             grow(figure, to_points(box.height))

@@ -17,7 +17,7 @@ STYLE: Any = {
     "grid.linewidth": 0.4,
     "hatch.linewidth": 0.4,
     "legend.frameon": False,
-    "legend.borderaxespad": 0.2,
+    "legend.borderaxespad": 0.4,
     "legend.borderpad": 0.1,
     "legend.columnspacing": 1,
     "legend.handlelength": 2.8,  # This is long enough to show a whole pattern of dashes.

@@ -25,8 +25,10 @@ INVOKER_WIDTH_PT = 60
 MAX_DIVIDED_INVOKERS = 12  # More lines than this would hide the bars.
 BAR_HALF_HEIGHT_ROWS = 0.42
 LEGEND_HANDLE_EMS = 1.2
-COLD_START_MARKER = {"marker": "v", "markeredgewidth": 0, "markersize": 2.6}
-EVICTION_MARKER = {"marker": "x", "markeredgewidth": 0.5, "markersize": 2.2}
+COLD_START_MARKER = "v"
+EVICTION_MARKER = "x"
+MIN_MARKER_PT = 1.2
+MAX_MARKER_PT = 2.6
 # In grey, each of these phases would look like one that has no hatching.
 PHASE_HATCHES = {
     Phase.QUEUED: "||||||||",
@@ -42,7 +44,7 @@ def draw_timeline(timeline: Timeline) -> Figure:
     figure = column.new_figure(X_AXIS_HEIGHT_PT + count * (panel_height_pt + TITLE_GAP_PT))
     panel_axes = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
     for axes, panel in zip(panel_axes, timeline.panels, strict=True):
-        _draw_panel(axes, panel)
+        _draw_panel(axes, panel, panel_height_pt)
         _label_invokers(axes, panel.lanes, panel_height_pt)
 
     names = [name.get_text() for axes in panel_axes for name in axes.get_yticklabels()]
@@ -89,12 +91,12 @@ def _phase_style(phase: Phase) -> dict[str, Any]:
     return {"facecolor": PHASE_COLOURS[phase], "hatch": hatch, "edgecolor": "white", "linewidth": 0}
 
 
-def _draw_panel(axes: Axes, panel: Panel) -> None:
+def _draw_panel(axes: Axes, panel: Panel, height_pt: float) -> None:
     _draw_bars(axes, panel.lanes)
-    _draw_events(axes, panel.lanes)
     draw_bands(axes, panel.bands)
     last_row = max((lane.packed_row for lane in panel.lanes), default=0)
     axes.set_ylim(last_row + 0.6, -0.6)
+    _draw_events(axes, panel.lanes, row_height_pt=height_pt / (last_row + 1))
 
 
 def _draw_bars(axes: Axes, lanes: list[Lane]) -> None:
@@ -109,15 +111,17 @@ def _draw_bars(axes: Axes, lanes: list[Lane]) -> None:
         axes.add_collection(PolyCollection(bars, **_phase_style(phase)))
 
 
-def _draw_events(axes: Axes, lanes: list[Lane]) -> None:
+def _draw_events(axes: Axes, lanes: list[Lane], row_height_pt: float) -> None:
     cold_starts: list[Point] = []
     evictions: list[Point] = []
     for lane in lanes:
         cold_starts += [(lane.times_s[step], lane.packed_row) for step in lane.cold_steps]
         if lane.evicted_s is not None:
             evictions.append((lane.evicted_s, lane.packed_row))
-    axes.add_line(_markers(cold_starts, COLD_START_MARKER))
-    axes.add_line(_markers(evictions, EVICTION_MARKER))
+    # A marker that is taller than its row would hide the bars of other containers.
+    size_pt = min(max(row_height_pt, MIN_MARKER_PT), MAX_MARKER_PT)
+    axes.add_line(_markers(cold_starts, COLD_START_MARKER, size_pt))
+    axes.add_line(_markers(evictions, EVICTION_MARKER, size_pt))
 
 
 def _label_invokers(axes: Axes, lanes: list[Lane], height_pt: float) -> None:
@@ -144,7 +148,8 @@ def _label_invokers(axes: Axes, lanes: list[Lane], height_pt: float) -> None:
             axes.axhline(min(rows) - 0.5, color=INK, linewidth=0.3)
 
 
-def _markers(points: list[Point], style: dict[str, Any]) -> Line2D:
+def _markers(points: list[Point], marker: str, size_pt: float = MAX_MARKER_PT) -> Line2D:
     times_s = [time_s for time_s, _ in points]
     rows = [row for _, row in points]
+    style: Any = {"marker": marker, "markersize": size_pt, "markeredgewidth": size_pt / 6}
     return Line2D(times_s, rows, color=INK, linestyle="", **style)
