@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -71,6 +72,19 @@ def test_the_latency_curve_passes_through_the_runs_percentiles(folder):
     assert curve.y[0] == 100
     latency_at_5_percent_ms = np.interp(5, curve.y[::-1], curve.x[::-1])
     assert latency_at_5_percent_ms == pytest.approx(report.result.latency_ms.p95, rel=0.02)
+
+
+def test_the_cold_share_curve_counts_each_function_once(folder):
+    were_cold = defaultdict(list)
+    for row in rows_of(folder):
+        were_cold[row["function"]].append(bool(row["cold_reason"]))
+    shares = [100 * sum(calls) / len(calls) for calls in were_cold.values()]
+    [curve] = series_of(build_report_data(folder), "cold-share")
+    assert len(set(shares)) > 3
+    assert curve.x == pytest.approx(sorted({0, *shares, 100}), abs=1e-4)
+    for x, y in zip(curve.x, curve.y, strict=True):
+        functions = sum(share <= x + 1e-4 for share in shares)
+        assert y == pytest.approx(100 * functions / len(shares), abs=1e-4)
 
 
 def test_the_charts_add_up_to_the_runs_metrics(folder):

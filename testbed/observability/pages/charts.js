@@ -44,6 +44,11 @@ class SeriesPlot extends Plot {
     return styles[(series.pattern ?? this.chart.series.indexOf(series)) % styles.length];
   }
 
+  // Spreads the series evenly between -0.5 and 0.5.
+  placeOf(series) {
+    return (this.chart.series.indexOf(series) + 0.5) / this.chart.series.length - 0.5;
+  }
+
   marker(series, xPx, yPx) {
     return svgElement("path", {
       class: "marker",
@@ -347,8 +352,7 @@ class IntervalPlot extends RowPlot {
   // The series are spread over the middle of a row, so that their intervals do not overlap.
   #offsetInRow(series) {
     const spread = 0.55; // in rows
-    const position = (this.chart.series.indexOf(series) + 0.5) / this.chart.series.length;
-    return spread * (position - 0.5);
+    return spread * this.placeOf(series);
   }
 }
 

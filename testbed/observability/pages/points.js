@@ -4,6 +4,7 @@
 const POINT_PX = { radius: 7, ring: 10, labelGap: 13, labelHeight: 14 };
 const LIMIT_COLOUR = "#b44500";
 const ROOM_TO_SPARE = 0.1; // of an axis, so that the outermost labels fit
+const NAME_SPREAD = 0.35; // of the distance between two names
 const MAX_LABEL_SHIFTS = 6;
 const MAX_LABEL_WIDTH_PX = 160;
 
@@ -84,9 +85,11 @@ class PointPlot extends SeriesPlot {
   }
 
   #pointsOf(series) {
+    // Along an axis of names the series stand side by side, so that equal values all show.
+    const offset = this.chart.x.names.length ? NAME_SPREAD * this.placeOf(series) : 0;
     const points = series.x.map((x, index) => {
       const y = series.y[index];
-      const position = { xPx: this.x.toPx(x), yPx: this.y.toPx(y) };
+      const position = { xPx: this.x.toPx(x + offset), yPx: this.y.toPx(y) };
       const band = { low: series.low[index], high: series.high[index] };
       const look = { label: series.labels[index], style: series.styles[index] };
       return { series, x, y, ...position, ...band, ...look };

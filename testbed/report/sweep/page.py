@@ -1,5 +1,6 @@
 """Writes a sweep's report.html."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,12 +43,22 @@ def write_sweep_report(data: SweepData) -> Path:
     return data.folder / REPORT_FILE
 
 
+def _answers_by_policy(sections: list[PolicySection]) -> str:
+    """Policies that have the same answer share a sentence."""
+    policies_by_answer = defaultdict[str, list[str]](list)
+    for section in sections:
+        policies_by_answer[section.answers[0]].append(section.policy)
+    return " ".join(
+        f"Under {format_list(policies)}: {answer}"
+        for answer, policies in policies_by_answer.items()
+    )
+
+
 def _verdict(sweep: Sweep, sections: list[PolicySection]) -> Remark:
     if len(sections) == 1:
         answer = sections[0].answers[0]
     else:
-        by_policy = [f"{section.policy}: {section.answers[0]}" for section in sections]
-        answer = text.overall_answer(sweep) or " ".join(by_policy)
+        answer = text.overall_answer(sweep) or _answers_by_policy(sections)
     if not sweep.valid:
         return Remark(f"{answer} Some values have no valid result.", "bad")
     return Remark(answer, "good" if any(passing.met for passing in sweep.ranges) else "bad")

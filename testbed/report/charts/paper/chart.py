@@ -5,10 +5,13 @@ from itertools import cycle
 from math import ceil
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cbook import pts_to_poststep
 from matplotlib.figure import Figure
 from matplotlib.path import Path
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from testbed.observability.pages.palette import GREY, INK
 from testbed.report.charts.model import Band, Chart, PointStyle, Series
@@ -23,6 +26,7 @@ ROW_LABEL_WIDTH_PT = 100
 ROW_GAP_PT = 6
 INTERVAL_HEIGHT_PT = 4.2
 MAX_NAME_WIDTH_PT = 170  # of all the names along an x axis
+NAME_SPREAD = 0.35  # of the distance between two names
 MARKER_SPACING = 0.2  # along a curve, as a share of the diagonal of the axes
 MIN_STAIR_VERTICES = 400
 BAR_LEGEND_HANDLE_EMS = 1.6
@@ -31,6 +35,8 @@ LegendHandles = list[Any]
 
 
 def draw_chart(chart: Chart) -> Figure:
+    if chart.x.names:
+        chart = _side_by_side(chart)
     figure = column.new_figure(PLOT_HEIGHT_PT)
     y_label = column.wrapped(chart.y.label, Y_LABEL_WIDTH_PT)
     axes = figure.add_subplot(xlabel=chart.x.label, ylabel=y_label)
@@ -64,6 +70,20 @@ def draw_bands(axes: Axes, bands: list[Band]) -> None:
         axes.axvspan(band.start_s, band.end_s, color=INK, alpha=0.08, linewidth=0)
 
 
+def _side_by_side(chart: Chart) -> Chart:
+    """Moves each series a little along the axis of names, so that equal values all show."""
+    moved = []
+    for position, series in enumerate(chart.series):
+        offset = NAME_SPREAD * _place_among(position, len(chart.series))
+        moved.append(replace(series, x=[x + offset for x in series.x]))
+    return replace(chart, series=moved)
+
+
+def _place_among(position: int, count: int) -> float:
+    """Spreads positions evenly between -0.5 and 0.5."""
+    return (position + 0.5) / count - 0.5
+
+
 def _draw_curves(axes: Axes, chart: Chart) -> LegendHandles:
     _include_zero(axes, chart)
     handles = []
@@ -80,11 +100,11 @@ def _draw_curves(axes: Axes, chart: Chart) -> LegendHandles:
     return handles
 
 
-def _stairs(series: Series) -> tuple[Any, Any]:
+def _stairs(series: Series) -> NDArray[Any]:
     """A line that holds each level until the next x. Markers can stand only on its vertices."""
     corners = pts_to_poststep(series.x, series.y)
     vertices_per_stretch = ceil(MIN_STAIR_VERTICES / len(series.x))
-    return Path(corners.T).interpolated(vertices_per_stretch).vertices.T
+    return np.transpose(Path(corners.T).interpolated(vertices_per_stretch).vertices)
 
 
 def _draw_stacks(axes: Axes, chart: Chart) -> LegendHandles:
@@ -109,7 +129,7 @@ def _draw_intervals(axes: Axes, chart: Chart) -> LegendHandles:
     handles = []
     for position, series in enumerate(chart.series):
         # The series are spread over the middle of a row, so that their intervals do not overlap.
-        offset_rows = 0.8 * ((position + 0.5) / len(chart.series) - 0.5)
+        offset_rows = 0.8 * _place_among(position, len(chart.series))
         y = [row_names.index(str(name)) + offset_rows for name in series.y]
         axes.hlines(y, series.low, series.high, series.colour)
         style = line_style(series, position)
@@ -138,7 +158,9 @@ def _draw_points(axes: Axes, chart: Chart) -> LegendHandles:
             if point_style == "hollow" and point in points:
                 axes.plot(*point, markerfacecolor="white", **style)
             elif point_style == "ringed" and point in points:
-                axes.plot(*point, "o", color=INK, markersize=7, fillstyle="none")
+                axes.plot(
+                    *point, "o", color=INK, markersize=7, markeredgewidth=0.8, fillstyle="none"
+                )
     return handles
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from testbed.observability.pages.palette import INK
 from testbed.report.charts.model import Series
 
 FONT_PT = 7  # Publishers ask for no less.
@@ -25,7 +26,8 @@ STYLE: Any = {
     "legend.labelspacing": 0.3,
     "lines.linewidth": 1,
     "lines.markersize": 3.5,
-    "lines.markeredgewidth": 0.6,
+    "lines.markeredgecolor": INK,  # In grey, the shape of a pale marker would be hard to see.
+    "lines.markeredgewidth": 0.3,
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     "text.parse_math": False,  # A dollar sign in a name must not start a formula.
 }
