@@ -29,6 +29,7 @@ from testbed.cli import (
     deploy,
     experiments,
     faults,
+    frontier,
     functions,
     inspection,
     lifecycle,
@@ -83,7 +84,7 @@ _register("Run a testbed", lifecycle.down, lifecycle.doctor)
 _register("Functions", deploy.deploy, functions.invoke, async_calls.result)
 _register("Functions", functions.logs, functions.delete)
 _register("Measure", experiments.run, experiments.compare, check.check)
-_register("Measure", sweep.sweep, record.record, calibrate.calibrate)
+_register("Measure", sweep.sweep, frontier.frontier, record.record, calibrate.calibrate)
 _register("Look", inspection.report, inspection.explain)
 _register("Look", catalogs.policies, catalogs.platforms, catalogs.workloads)
 _register("Placement", placement.place, placement.gang, placement.label, placement.taint)

@@ -1,8 +1,8 @@
-"""The options of `run`, `compare`, `check` and `sweep`, and the workload and runner they choose."""
+"""The options that the measuring commands share, and the workload and runner they choose."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,11 +17,13 @@ from testbed.util.errors import BadInputError
 
 if TYPE_CHECKING:
     from testbed.experiments.runner import Runner
+    from testbed.experiments.simulated import SimRunner
     from testbed.workload.loader import Workload
 
 LOAD_PANEL = "The load"
 SIMULATOR_PANEL = "The simulator"
 MAX_WARNINGS = 10
+LIVE_OPTIONS = ("locust_args", "locustfile", "workers", "engine")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class RunOptions:
         bool,
         typer.Option(
             "--summary-only",
-            help="With --sim, save each run's run.json, and no rows, records or report.",
+            help="Save each simulation's run.json, and no rows, records or report.",
             rich_help_panel=SIMULATOR_PANEL,
         ),
     ] = False
@@ -176,10 +178,10 @@ class RunOptions:
     def make_runner(self, workloads: Sequence["Workload"]) -> "Runner":
         """Checks that all these workloads can run with these options, before any of them starts."""
         if self.sim:
-            return self._make_simulated_runner(workloads)
+            return self.make_simulated_runner(workloads)
         return self._make_live_runner(workloads)
 
-    def _make_simulated_runner(self, workloads: Sequence["Workload"]) -> "Runner":
+    def make_simulated_runner(self, workloads: Sequence["Workload"]) -> "SimRunner":
         from testbed.experiments.simulated import SimRunner
         from testbed.sim.local_costs import BUILT_IN_COSTS_FILE, find_costs
         from testbed.workload.function_times import check_times_are_stated
@@ -226,19 +228,32 @@ class RunOptions:
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Decorates a command whose first parameter is a `RunOptions`.
+    """Decorates a command whose first parameter is a `RunOptions`."""
+    return _with_options(command, RunOptions, left_out=())
 
-    typer cannot share a group of options between commands. So the wrapper's signature lists each
-    field as a parameter, and the wrapper packs their values into a `RunOptions` again.
+
+def with_simulation_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The same, for a command that always simulates."""
+    return _with_options(command, partial(RunOptions, sim=True), left_out=("sim", *LIVE_OPTIONS))
+
+
+def _with_options(
+    command: Callable[..., None], make_options: Callable[..., RunOptions], left_out: Sequence[str]
+) -> Callable[..., None]:
+    """typer cannot share a group of options between commands.
+
+    So the wrapper's signature lists each field as a parameter, and the wrapper packs their values
+    into a `RunOptions` again.
     """
-    shared_parameters = list(signature(RunOptions).parameters.values())
+    fields = signature(RunOptions).parameters
+    shared_parameters = [parameter for name, parameter in fields.items() if name not in left_out]
     own_parameters = list(signature(command).parameters.values())[1:]
 
     @wraps(command, assigned=("__name__", "__doc__"))
     def wrapper(**arguments: Any) -> None:
         shared = {parameter.name: arguments[parameter.name] for parameter in shared_parameters}
         own = {parameter.name: arguments[parameter.name] for parameter in own_parameters}
-        command(RunOptions(**shared), **own)
+        command(make_options(**shared), **own)
 
     # Among keyword-only parameters, a required one may follow one that has a default.
     parameters = [

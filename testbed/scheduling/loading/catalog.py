@@ -1,6 +1,7 @@
 """Parses a label such as `cas:prefer_warm=false` or `./mine.py:crowd=4`, and makes its policy."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from inspect import Parameter
@@ -25,11 +26,15 @@ from testbed.scheduling.policies.parts.greedy_dual import greedy_dual
 from testbed.scheduling.policies.parts.histogram import histogram
 from testbed.scheduling.policies.parts.keep import lru
 from testbed.util.errors import BadInputError, did_you_mean
-from testbed.util.quantities import decode_quantity
+from testbed.util.quantities import Duration, decode_quantity
 
 DEFAULT_POLICY = "adaptive"
 # `testbed policies` prints their docstrings.
-KEEP_PARTS = {"lru": lru, "greedy-dual": greedy_dual, "histogram": histogram}
+KEEP_PARTS: dict[str, Callable[[Policy], Policy]] = {
+    "lru": lru,
+    "greedy-dual": greedy_dual,
+    "histogram": histogram,
+}
 # A path may contain colons, so it runs up to `.py`. A name runs up to the first colon.
 LABEL = re.compile(r"(?P<name>.*?\.py(?=:|$)|[^:]*)(?P<settings>.*)", re.DOTALL)
 
@@ -42,13 +47,17 @@ class PolicyChoice:
     arguments: dict[str, Any]
     keep: str | None = None  # the name of a keep-alive part that replaces the policy's own
     given: frozenset[str] = frozenset()  # the parameters that the label sets
+    histogram_range: Duration | None = None  # what `keep_alive` means under `keep=histogram`
 
     def make(self) -> Policy:
         policy = self.source.make(self.arguments)
         if self.keep is None:
             return policy
         # The policy's reasons would not describe the choices of another keep-alive part.
-        return KEEP_PARTS[self.keep](policy.replace(removal_reason=None))
+        policy = policy.replace(removal_reason=None)
+        if self.histogram_range is not None:
+            return histogram(policy, self.histogram_range)
+        return KEEP_PARTS[self.keep](policy)
 
     def digest(self) -> str:
         """Covers the policy's own code and helpers, and the parts that policies share."""
@@ -74,6 +83,8 @@ class PolicyChoice:
             formatted[alias] = formatted[name]  # Scripts that read a run may know only the alias.
         if self.keep is not None:
             formatted["keep"] = self.keep
+        if self.histogram_range is not None:
+            formatted["keep_alive"] = format_value(self.histogram_range)
         return formatted
 
 
@@ -85,12 +96,13 @@ def choose_policy(label: str) -> PolicyChoice:
     name, settings_text = split_label(label)
     source = find_source(name)
     parameters = source.parameters()
-    settings = _parse_settings(settings_text)
+    settings = parse_settings(settings_text)
 
     keep = None
     if "keep" in settings and "keep" not in parameters:
         keep = settings.pop("keep")
         _check_keep_part(name, keep, settings)
+    histogram_range = _take_range(name, settings) if keep == "histogram" else None
 
     arguments = {key: parameter.default for key, parameter in parameters.items()}
     for key, text in settings.items():
@@ -105,7 +117,7 @@ def choose_policy(label: str) -> PolicyChoice:
     for key, value in arguments.items():
         if value is Parameter.empty:
             raise BadInputError(f"policy {name} needs a value for {key}: {name}:{key}=VALUE")
-    return PolicyChoice(source, arguments, keep, frozenset(settings))
+    return PolicyChoice(source, arguments, keep, frozenset(settings), histogram_range)
 
 
 def split_label(label: str) -> tuple[str, str]:
@@ -136,7 +148,8 @@ def format_value(value: object) -> str:
     return str(value)
 
 
-def _parse_settings(text: str) -> dict[str, str]:
+def parse_settings(text: str) -> dict[str, str]:
+    """The values by key, from the second part of `split_label`."""
     settings = {}
     for setting in text.removeprefix(":").split(","):
         if setting:
@@ -148,8 +161,17 @@ def _parse_settings(text: str) -> dict[str, str]:
 def _check_keep_part(name: str, keep: str, settings: dict[str, str]) -> None:
     if keep not in KEEP_PARTS:
         raise BadInputError(f"policy {name}: {did_you_mean('keep-alive part', keep, KEEP_PARTS)}")
-    if keep != "lru" and "keep_alive" in settings:
+    if keep == "greedy-dual" and "keep_alive" in settings:
         raise BadInputError(f"policy {name}: {keep} decides what expires; leave out keep_alive")
+
+
+def _take_range(name: str, settings: dict[str, str]) -> Duration | None:
+    """The histogram decides what expires, so the policy's own `keep_alive` is left unset."""
+    text = settings.pop("keep_alive", None)
+    try:
+        return None if text is None else Duration.parse(text)
+    except BadInputError as error:
+        raise BadInputError(f"policy {name}: keep_alive cannot be {text!r}: {error}") from None
 
 
 def _parse_value(text: str, parameter: Parameter) -> Any:

@@ -84,6 +84,21 @@ def test_histogram_unloads_prewarms_and_gives_up():
     assert rig.gone("c2") + rig.wait(10**5) == []
 
 
+@pytest.mark.parametrize("name", ["cas", "knative"])
+def test_keep_alive_is_the_range_of_the_histogram(name):
+    rig = Rig(f"{name}:keep=histogram,keep_alive=20s")
+    rig.call()
+    assert Remove("i0", "c1") not in rig.wait(19)
+    assert Remove("i0", "c1") in rig.wait(2)
+
+
+@pytest.mark.parametrize(("range_minutes", "window_minutes"), [(10, (0, 10)), (11, (9, 12.1))])
+def test_a_histogram_learns_only_the_idle_times_within_its_range(range_minutes, window_minutes):
+    idle = IdleTimes(range_minutes * 60)
+    idle.add(630)
+    assert (idle.prewarm_s / 60, idle.keep_until_s / 60) == pytest.approx(window_minutes)
+
+
 def test_an_evicted_prewarm_is_not_repeated():
     rig = Rig("cas:keep=histogram", slots=1)
     rig.call()

@@ -7,7 +7,8 @@ Otherwise a container is kept for the histogram's whole range.
 
 from collections import Counter
 from collections.abc import Iterable
-from math import inf
+from functools import partial
+from math import ceil, inf
 
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue
@@ -16,8 +17,7 @@ from testbed.scheduling.core.records import ContainerRecord, Record, RequestReco
 from testbed.scheduling.policies.parts.per_function import PerFunction
 
 BIN_S = 60
-BINS = 240
-RANGE_S = float(BINS * BIN_S)
+RANGE_S = 240.0 * BIN_S
 # With a lower coefficient of variation, the bins are too even to predict anything.
 MIN_VARIATION = 2
 HEAD_QUANTILE = 0.05
@@ -25,9 +25,9 @@ TAIL_QUANTILE = 0.99
 MARGIN = 0.1
 
 
-def histogram(policy: Policy) -> Policy:
+def histogram(policy: Policy, range_s: float = RANGE_S) -> Policy:
     """Unload after a call and prewarm before the next, if a function's idle times are regular."""
-    keeper = HistogramKeeper(policy)
+    keeper = HistogramKeeper(policy, range_s)
     return policy.replace(
         keep=keeper,
         scale=keeper.scale,
@@ -40,17 +40,18 @@ def histogram(policy: Policy) -> Policy:
 class IdleTimes:
     """One function's histogram, and the window in which a container should be ready."""
 
-    def __init__(self) -> None:
+    def __init__(self, range_s: float = RANGE_S) -> None:
+        self._range_s = range_s
         self.last_ended_at = -inf
         self.last_invoker: str | None = None
         self.has_prewarmed = False  # since its last call
         # Both count from the end of the last call. With no prewarming, nothing is unloaded.
         self.prewarm_s = 0.0
-        self.keep_until_s = RANGE_S
+        self.keep_until_s = range_s
         self._counts: Counter[int] = Counter()  # by bin
 
     def add(self, idle_s: float) -> None:
-        if not 0 <= idle_s < RANGE_S:
+        if not 0 <= idle_s < self._range_s:
             return
         self._counts[int(idle_s // BIN_S)] += 1
         if self._is_regular():
@@ -59,11 +60,12 @@ class IdleTimes:
             self.keep_until_s = (1 + MARGIN) * BIN_S * (self._bin_at(TAIL_QUANTILE) + 1)
         else:
             self.prewarm_s = 0.0
-            self.keep_until_s = RANGE_S
+            self.keep_until_s = self._range_s
 
     def _is_regular(self) -> bool:
         sum_of_squares = sum(count * count for count in self._counts.values())
-        variation_squared = BINS * sum_of_squares / self._counts.total() ** 2 - 1
+        bins = ceil(self._range_s / BIN_S)
+        variation_squared = bins * sum_of_squares / self._counts.total() ** 2 - 1
         return variation_squared >= MIN_VARIATION**2
 
     def _bin_at(self, quantile: float) -> int:
@@ -79,9 +81,9 @@ class IdleTimes:
 class HistogramKeeper:
     """Holds each function's idle times, and adds prewarming to the base policy's scaling."""
 
-    def __init__(self, base: Policy) -> None:
+    def __init__(self, base: Policy, range_s: float) -> None:
         self._base = base
-        self._idle_times = PerFunction(IdleTimes)
+        self._idle_times = PerFunction(partial(IdleTimes, range_s))
 
     def scale(self, queue: Queue, cluster: Cluster) -> int:
         wanted = self._base.scale(queue, cluster)

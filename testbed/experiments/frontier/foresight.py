@@ -1,0 +1,142 @@
+"""What a keep-alive could reach if it knew every future call. docs/frontier.md has the model.
+
+A call takes an idle container if there is one, and otherwise waits for a new one. So the only
+choice is which containers to keep, and a container that no call will take is removed at once.
+
+1. A call takes the container that came free last. Any other choice leaves the same calls warm,
+   and idles no less.
+2. Each gap between a container's calls saves one cold start. So a function keeps its gaps up to
+   some limit, and each limit gives it one *plan*.
+3. Memory goes first to the function whose next plan saves the most cold starts for each GiB-s.
+
+If a start-up takes no time, no other choice of gaps is better. Otherwise a cold call ends late,
+which moves the later gaps. Each plan is played out with those delays, so its figures are exact,
+but a plan that no single limit describes could be a little better.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import pairwise
+from math import inf, nextafter
+from typing import NamedTuple
+
+# A function tries a limit below each of its gaps. If that would play more than its share of this
+# many calls, it spreads fewer limits over the same range.
+MAX_CALLS_PLAYED = 4_000_000
+MIN_LIMITS = 10
+MIN_LIMIT_S = 0.001
+
+Call = tuple[float, float]  # when it arrives, and for how long it holds a container
+
+
+@dataclass(frozen=True)
+class FunctionCalls:
+    """One function's calls in order of arrival, and what its containers cost."""
+
+    calls: Sequence[Call]
+    memory_gib: float
+    start_up_s: float
+    removal_s: float
+
+
+class Window(NamedTuple):
+    """Memory and cold starts count only between these times, as in a run's summary."""
+
+    start_s: float
+    end_s: float
+
+
+class Plan(NamedTuple):
+    idle_gib_s: float
+    cold_starts: int
+
+
+def foresight_curve(functions: Sequence[FunctionCalls], window: Window) -> list[Plan]:
+    """The best plans for all the functions together, by rising memory."""
+    idle_gib_s = 0.0
+    cold_starts = 0
+    steps = []  # each is the memory that a function's next plan adds, and the cold starts it saves
+    for function in functions:
+        share = MAX_CALLS_PLAYED // (len(functions) * max(1, len(function.calls)))
+        plans = _convex_hull(_plans_of(function, window, limits=max(MIN_LIMITS, share)))
+        idle_gib_s += plans[0].idle_gib_s
+        cold_starts += plans[0].cold_starts
+        steps += [_step(plan, next_plan) for plan, next_plan in pairwise(plans)]
+
+    curve = [Plan(idle_gib_s, cold_starts)]
+    for added_gib_s, saved in sorted(steps, key=_price):
+        idle_gib_s += added_gib_s
+        cold_starts -= saved
+        curve.append(Plan(idle_gib_s, cold_starts))
+    return curve
+
+
+def _plans_of(function: FunctionCalls, window: Window, limits: int) -> Iterator[Plan]:
+    """The first plan keeps every gap. The last keeps only those that cost less than a restart."""
+    lowest_s = max(MIN_LIMIT_S, function.start_up_s + function.removal_s)
+    plan, longest_gap_s = _play(function, window, limit_s=inf)
+    yield plan
+    can_try_all = len(function.calls) <= limits
+    ratio = 1.0 if can_try_all else max(1.0, longest_gap_s / lowest_s) ** (1 / limits)
+    while longest_gap_s > lowest_s:
+        limit_s = max(lowest_s, nextafter(longest_gap_s, 0) / ratio)
+        plan, longest_gap_s = _play(function, window, limit_s)
+        yield plan
+
+
+def _play(function: FunctionCalls, window: Window, limit_s: float) -> tuple[Plan, float]:
+    """Serve the calls, keeping each gap of up to `limit_s`. Also return the longest that was."""
+    counted_from_s = window.start_s
+    busy_until_s: list[float] = []  # a heap
+    idle_since_s: list[float] = []  # a stack, with the latest on top
+    removed_at_s: list[float] = []
+    launched_at_s: list[float] = []
+    gaps_s: list[float] = []
+    for arrival_s, duration_s in function.calls:
+        while busy_until_s and busy_until_s[0] <= arrival_s:
+            idle_since_s.append(heappop(busy_until_s))
+        gap_s = arrival_s - max(idle_since_s[-1], counted_from_s) if idle_since_s else None
+        if gap_s is not None and gap_s <= limit_s:
+            idle_since_s.pop()
+            gaps_s.append(gap_s)
+            heappush(busy_until_s, arrival_s + duration_s)
+        else:  # Any container on the stack was in fact removed when it came free.
+            removed_at_s += idle_since_s
+            idle_since_s.clear()
+            launched_at_s.append(arrival_s)
+            heappush(busy_until_s, arrival_s + function.start_up_s + duration_s)
+    removed_at_s += idle_since_s + busy_until_s
+
+    idle_s = sum(gap_s for gap_s in gaps_s if gap_s > 0)  # A gap in the warm-up is negative.
+    idle_s += time_within(Window(counted_from_s, inf), launched_at_s, function.start_up_s)
+    idle_s += time_within(window, removed_at_s, function.removal_s)
+    cold_starts = sum(at_s >= counted_from_s for at_s in launched_at_s)
+    return Plan(idle_s * function.memory_gib, cold_starts), max(gaps_s, default=0.0)
+
+
+def time_within(window: Window, starts_s: Iterable[float], length_s: float) -> float:
+    """How much of the spans that begin at these times lies within the window, in all."""
+    first_s, last_s = window
+    return sum(max(0.0, min(at_s + length_s, last_s) - max(at_s, first_s)) for at_s in starts_s)
+
+
+def _convex_hull(plans: Iterable[Plan]) -> list[Plan]:
+    """The plans by rising memory, in which each cold start saved costs no less than the last."""
+    hull: list[Plan] = []
+    for plan in sorted(plans):
+        if hull and plan.cold_starts >= hull[-1].cold_starts:
+            continue
+        while len(hull) > 1 and _price(_step(hull[-1], plan)) < _price(_step(*hull[-2:])):
+            hull.pop()
+        hull.append(plan)
+    return hull
+
+
+def _step(plan: Plan, next_plan: Plan) -> tuple[float, int]:
+    return next_plan.idle_gib_s - plan.idle_gib_s, plan.cold_starts - next_plan.cold_starts
+
+
+def _price(step: tuple[float, int]) -> float:
+    added_gib_s, saved = step
+    return added_gib_s / saved

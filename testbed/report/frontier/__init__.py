@@ -1,0 +1,1 @@
+"""The report of `testbed frontier`: its `text`, its `charts`, and the `page` that holds both."""
