@@ -33,6 +33,8 @@ DEFAULT_POLICIES = ["adaptive", "cas", "cas:keep=histogram", "fpc", "cidre", "kn
 REFERENCES = {"1m": "cas:keep_alive=1m", "20m": "cas:keep_alive=20m"}
 # In a short run the references hold much the same memory, so a curve goes further down.
 MIN_SPAN = 4
+PLATEAU_POINTS = 3  # A curve has levelled off once this many values hold the same memory.
+CLOSE_ENOUGH = 0.99  # A curve that comes this close to a reference deserves no warning.
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ def _extend(curve: Curve, points: list[Point], least_gib_s: float, most_gib_s: f
     memories = [point.idle_gib_s for point in points]
     if min(memories) >= least_gib_s:
         curve.extend_down()
-    has_levelled_off = len(memories) > 1 and memories[-1] == memories[-2]
+    has_levelled_off = len(set(memories[-PLATEAU_POINTS:])) == 1
     if max(memories) <= most_gib_s and not has_levelled_off:
         curve.extend_up()
 
@@ -182,9 +184,9 @@ def _reach_warnings(curve: str, points: list[Point], references: dict[str, Point
         yield f"{curve} holds the same idle memory at every value of its setting."
         return
     for duration, reference in references.items():
-        if min(memories) > reference.idle_gib_s:
+        if CLOSE_ENOUGH * min(memories) > reference.idle_gib_s:
             yield f"No value tried makes {curve} hold as little memory as a {duration} keep-alive."
-        elif max(memories) < reference.idle_gib_s:
+        elif max(memories) < CLOSE_ENOUGH * reference.idle_gib_s:
             yield f"No value tried makes {curve} hold as much memory as a {duration} keep-alive."
 
 
