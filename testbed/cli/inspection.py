@@ -1,5 +1,6 @@
 """The commands that look into what has happened: `report` and `explain`."""
 
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli.options import JsonFlag
-from testbed.cli.output import notify, print_json
+from testbed.cli.output import notify, print_json, warn
 from testbed.util.constants import MAX_EXPLANATIONS
 from testbed.util.errors import BadInputError, UnavailableError
 
@@ -78,7 +79,10 @@ def report(
 
     from testbed.report.charts.paper import paper_files
 
-    chart_files = dict(paper_files(charts, timeline, chart_format or ChartFormat.SVG))
+    # matplotlib repeats a warning, such as that its font lacks a letter, for every figure.
+    with warnings.catch_warnings(record=True) as caught:
+        chart_files = dict(paper_files(charts, timeline, chart_format or ChartFormat.SVG))
+    warn(*dict.fromkeys(str(warning.message) for warning in caught))
     save_files(folder / CHARTS_FOLDER, chart_files)
     print(f"Figures: {folder / CHARTS_FOLDER}")
 
