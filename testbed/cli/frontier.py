@@ -36,7 +36,7 @@ def frontier(
     """Simulate policies, and chart cold starts against idle memory.
 
     Examples:
-      testbed frontier roomy --platform hosts
+      testbed frontier azure.yaml --platform hosts
       testbed frontier azure.yaml --policy adaptive --policy ./mine.py --repeats 5
     """
     from testbed.experiments.frontier.run import plan_frontier, run_frontier

@@ -23,7 +23,10 @@ class ChartFormat(StrEnum):
 
 def report(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder of a run, comparison, check or sweep.")
+        Path,
+        typer.Argument(
+            metavar="DIR", help="The folder of a run, comparison, check, sweep or frontier."
+        ),
     ],
     chart_format: Annotated[
         ChartFormat | None,
@@ -52,10 +55,12 @@ def report(
     from importlib.util import find_spec
 
     from testbed.report.charts.build import build_report_data
+    from testbed.report.frontier.charts import frontier_charts
+    from testbed.report.frontier.page import read_frontier, write_frontier_report
     from testbed.report.html.write import write_report
     from testbed.report.sweep.build import build_sweep_data
     from testbed.report.sweep.page import write_sweep_report
-    from testbed.results.folder import SWEEP_FILE, save_files
+    from testbed.results.folder import FRONTIER_FILE, SWEEP_FILE, save_files
     from testbed.util.quantities import Duration
 
     start_s = float(Duration.parse(start))
@@ -65,6 +70,12 @@ def report(
         sweep_data = build_sweep_data(folder, labels or [])
         report_path = write_sweep_report(sweep_data)
         charts, timeline = sweep_data.charts, None
+    elif (folder / FRONTIER_FILE).exists():
+        if start_s:
+            raise BadInputError("a frontier's report has no timeline, so it takes no --from")
+        frontier = read_frontier(folder, labels or [])
+        report_path = write_frontier_report(folder, frontier)
+        charts, timeline = frontier_charts(frontier), None
     else:
         report_data = build_report_data(folder, start_s, labels or [])
         report_path = write_report(report_data)

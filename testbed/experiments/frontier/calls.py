@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from math import inf
 
 import msgspec
+import numpy as np
 
 from testbed.experiments.frontier.foresight import (
     Call,
@@ -50,7 +51,7 @@ def foresight_for(workload: Workload, seed: int, local_costs: Costs) -> list[Pla
             calls_by_function[name], package.concurrency, package.min_containers
         )
         reserved_s = package.min_containers * (window.end_s - window.start_s)
-        busy_s = sum(time_within(window, [at_s], length_s) for at_s, length_s in of_minimum)
+        busy_s = time_within(window, *np.reshape(of_minimum, (-1, 2)).T)
         in_minimums_gib_s += memory_gib * (reserved_s - busy_s)
         start_up_s = (costs.launch.ms + costs.init_ms) / 1e3 + init_s[name]
         functions.append(FunctionCalls(others, memory_gib, start_up_s, costs.removal.ms / 1e3))

@@ -5,13 +5,14 @@ choice is which containers to keep, and a container that no call will take is re
 
 1. A call takes the container that came free last. Any other choice leaves the same calls warm,
    and idles no less.
-2. Each gap between a container's calls saves one cold start. So a function keeps its gaps up to
-   some limit, and each limit gives it one *plan*.
+2. Keeping a container through a gap saves a cold start, or several if a burst follows. A function
+   keeps the gaps whose length for each cold start saved is within a limit. Each limit gives it one
+   *plan*.
 3. Memory goes first to the function whose next plan saves the most cold starts for each GiB-s.
 
 If a start-up takes no time, no other choice of gaps is better. Otherwise a cold call ends late,
 which moves the later gaps. Each plan is played out with those delays, so its figures are exact,
-but a plan that no single limit describes could be a little better.
+but a plan that no single limit describes could be better.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,9 @@ from heapq import heappop, heappush
 from itertools import pairwise
 from math import inf, nextafter
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 # A function tries a limit below each of its gaps. If that would play more than its share of this
 # many calls, it spreads fewer limits over the same range.
@@ -74,32 +78,56 @@ def foresight_curve(functions: Sequence[FunctionCalls], window: Window) -> list[
 
 def _plans_of(function: FunctionCalls, window: Window, limits: int) -> Iterator[Plan]:
     """The first plan keeps every gap. The last keeps only those that cost less than a restart."""
+    savings = _cold_starts_saved(function)
     lowest_s = max(MIN_LIMIT_S, function.start_up_s + function.removal_s)
-    plan, longest_gap_s = _play(function, window, limit_s=inf)
+    plan, dearest_s = _play(function, savings, window, limit_s=inf)
     yield plan
     can_try_all = len(function.calls) <= limits
-    ratio = 1.0 if can_try_all else max(1.0, longest_gap_s / lowest_s) ** (1 / limits)
-    while longest_gap_s > lowest_s:
-        limit_s = max(lowest_s, nextafter(longest_gap_s, 0) / ratio)
-        plan, longest_gap_s = _play(function, window, limit_s)
+    ratio = 1.0 if can_try_all else max(1.0, dearest_s / lowest_s) ** (1 / limits)
+    while dearest_s > lowest_s:
+        limit_s = max(lowest_s, nextafter(dearest_s, 0) / ratio)
+        plan, dearest_s = _play(function, savings, window, limit_s)
         yield plan
 
 
-def _play(function: FunctionCalls, window: Window, limit_s: float) -> tuple[Plan, float]:
-    """Serve the calls, keeping each gap of up to `limit_s`. Also return the longest that was."""
+def _cold_starts_saved(function: FunctionCalls) -> list[float]:
+    """For each call, an estimate of how many cold starts a container that is kept for it saves.
+
+    Besides that call, the container can serve those that come while a new one would be late.
+    """
+    arrivals_s, durations_s = np.reshape(function.calls, (-1, 2)).T
+    warm_ends_s = arrivals_s + durations_s
+    cold_ends_s = warm_ends_s + function.start_up_s
+    following = arrivals_s.searchsorted(cold_ends_s) - arrivals_s.searchsorted(warm_ends_s)
+    servable = np.ceil(function.start_up_s / np.maximum(durations_s, MIN_LIMIT_S))
+    return list((1 + np.minimum(following, servable)).tolist())
+
+
+def _play(
+    function: FunctionCalls, savings: list[float], window: Window, limit_s: float
+) -> tuple[Plan, float]:
+    """Serve the calls, keeping each gap that costs up to `limit_s` for each cold start it saves.
+
+    Also return the cost of the dearest gap that was kept.
+    """
     counted_from_s = window.start_s
     busy_until_s: list[float] = []  # a heap
     idle_since_s: list[float] = []  # a stack, with the latest on top
     removed_at_s: list[float] = []
     launched_at_s: list[float] = []
-    gaps_s: list[float] = []
-    for arrival_s, duration_s in function.calls:
+    idle_s = 0.0
+    dearest_s = 0.0
+    for (arrival_s, duration_s), saved in zip(function.calls, savings, strict=True):
         while busy_until_s and busy_until_s[0] <= arrival_s:
             idle_since_s.append(heappop(busy_until_s))
-        gap_s = arrival_s - max(idle_since_s[-1], counted_from_s) if idle_since_s else None
-        if gap_s is not None and gap_s <= limit_s:
+        gap_s = arrival_s - max(idle_since_s[-1], counted_from_s) if idle_since_s else inf
+        cost_s = gap_s / saved
+        if idle_since_s and cost_s <= limit_s:
             idle_since_s.pop()
-            gaps_s.append(gap_s)
+            if gap_s > 0:  # A gap in the warm-up is negative.
+                idle_s += gap_s
+            if cost_s > dearest_s:
+                dearest_s = cost_s
             heappush(busy_until_s, arrival_s + duration_s)
         else:  # Any container on the stack was in fact removed when it came free.
             removed_at_s += idle_since_s
@@ -108,17 +136,16 @@ def _play(function: FunctionCalls, window: Window, limit_s: float) -> tuple[Plan
             heappush(busy_until_s, arrival_s + function.start_up_s + duration_s)
     removed_at_s += idle_since_s + busy_until_s
 
-    idle_s = sum(gap_s for gap_s in gaps_s if gap_s > 0)  # A gap in the warm-up is negative.
     idle_s += time_within(Window(counted_from_s, inf), launched_at_s, function.start_up_s)
     idle_s += time_within(window, removed_at_s, function.removal_s)
     cold_starts = sum(at_s >= counted_from_s for at_s in launched_at_s)
-    return Plan(idle_s * function.memory_gib, cold_starts), max(gaps_s, default=0.0)
+    return Plan(idle_s * function.memory_gib, cold_starts), dearest_s
 
 
-def time_within(window: Window, starts_s: Iterable[float], length_s: float) -> float:
+def time_within(window: Window, starts_s: ArrayLike, length_s: ArrayLike) -> float:
     """How much of the spans that begin at these times lies within the window, in all."""
-    first_s, last_s = window
-    return sum(max(0.0, min(at_s + length_s, last_s) - max(at_s, first_s)) for at_s in starts_s)
+    ends_s = np.add(starts_s, length_s)
+    return float(np.sum(np.clip(ends_s, *window) - np.clip(starts_s, *window)))
 
 
 def _convex_hull(plans: Iterable[Plan]) -> list[Plan]:

@@ -34,7 +34,7 @@ REFERENCES = {"1m": "cas:keep_alive=1m", "20m": "cas:keep_alive=20m"}
 # In a short run the references hold much the same memory, so a curve goes further down.
 MIN_SPAN = 4
 PLATEAU_POINTS = 3  # A curve has levelled off once this many values hold the same memory.
-CLOSE_ENOUGH = 0.99  # A curve that comes this close to a reference deserves no warning.
+CLOSE_ENOUGH = 0.99  # In a warning, amounts of memory with this ratio count as the same.
 
 
 @dataclass(frozen=True)
@@ -174,20 +174,29 @@ def _warnings(result: Frontier) -> Iterator[str]:
                 f"every point of {curve}" if len(failing) == len(points) else format_list(failing)
             )
             yield f"Calls failed under {which}. The tables and the frontier leave such points out."
-        if result.valid and len(points) > 1:
-            yield from _reach_warnings(curve, points, result.keep_alives)
+    if result.valid:
+        yield from _reach_warnings(result)
 
 
-def _reach_warnings(curve: str, points: list[Point], references: dict[str, Point]) -> Iterator[str]:
-    memories = [point.idle_gib_s for point in points]
-    if min(memories) == max(memories):
-        yield f"{curve} holds the same idle memory at every value of its setting."
+def _reach_warnings(result: Frontier) -> Iterator[str]:
+    short_gib_s, long_gib_s = (point.idle_gib_s for point in result.keep_alives.values())
+    if short_gib_s >= CLOSE_ENOUGH * long_gib_s:
+        yield (
+            "A keep-alive of 20m holds no more memory here than one of 1m. A longer workload, with "
+            "rarer calls and more memory, would tell the policies' curves apart."
+        )
         return
-    for duration, reference in references.items():
-        if CLOSE_ENOUGH * min(memories) > reference.idle_gib_s:
-            yield f"No value tried makes {curve} hold as little memory as a {duration} keep-alive."
-        elif max(memories) < CLOSE_ENOUGH * reference.idle_gib_s:
-            yield f"No value tried makes {curve} hold as much memory as a {duration} keep-alive."
+    for curve in result.curves:
+        memories = [point.idle_gib_s for point in result.points_of(curve)]
+        if len(memories) == 1:
+            continue
+        if min(memories) == max(memories):
+            yield f"{curve} holds the same idle memory at every value of its setting."
+            continue
+        if CLOSE_ENOUGH * min(memories) > short_gib_s:
+            yield f"No value tried makes {curve} hold as little memory as a 1m keep-alive."
+        if max(memories) < CLOSE_ENOUGH * long_gib_s:
+            yield f"No value tried makes {curve} hold as much memory as a 20m keep-alive."
 
 
 def _as_csv(result: Frontier) -> bytes:

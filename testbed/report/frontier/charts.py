@@ -1,5 +1,7 @@
 """A frontier's charts: cold starts, delayed calls and mean wait, each against idle memory."""
 
+from bisect import bisect_right
+
 from testbed.experiments.frontier.result import COLD_STARTS, Frontier
 from testbed.observability.pages.palette import INK
 from testbed.report.charts.model import Axis, Chart, Limit, Series
@@ -20,10 +22,7 @@ def frontier_charts(frontier: Frontier) -> list[Chart]:
 def _chart(frontier: Frontier, metric: str) -> Chart:
     series = as_policies([_series(frontier, curve, metric) for curve in frontier.curves])
     if metric == COLD_STARTS and frontier.foresight:
-        x, y = zip(*text.foresight_trade_off(frontier), strict=True)
-        series.append(
-            Series(text.FORESIGHT, INK, list(x), list(y), has_markers=len(x) == 1, pattern=SOLID)
-        )
+        series.append(_foresight_series(frontier))
     memories = [memory for one in series for memory in one.x]
     values = [float(value) for one in series for value in one.y]
     title = text.METRIC_TITLES[metric]
@@ -36,7 +35,7 @@ def _chart(frontier: Frontier, metric: str) -> Chart:
         y=Axis(title, _suits_log_axis(values)),
         series=series,
         limits=[
-            Limit(" and ".join(level.keep_alives) + " keep-alive", "x", level.idle_gib_s)
+            Limit(", ".join(level.keep_alives), "x", level.idle_gib_s)
             for level in text.levels_of(frontier)
             if level.keep_alives
         ],
@@ -59,12 +58,21 @@ def _series(frontier: Frontier, curve: str, metric: str) -> Series:
     return series
 
 
+def _foresight_series(frontier: Frontier) -> Series:
+    """Foresight begins at almost no memory, and all of it would squeeze the policies aside."""
+    x, y = map(list, zip(*text.foresight_trade_off(frontier), strict=True))
+    least_gib_s = min((point.idle_gib_s for point in frontier.points), default=0)
+    first = max(0, min(bisect_right(x, least_gib_s), len(x) - 1) - 1)
+    return Series(text.FORESIGHT, INK, x[first:], y[first:], has_markers=len(x) == 1, pattern=SOLID)
+
+
 def _suits_log_axis(values: list[float]) -> bool:
     return bool(values) and 0 < MIN_RATIO_FOR_LOG_AXIS * min(values) < max(values)
 
 
 def _caption(frontier: Frontier) -> str:
     sentences = ["Lower and further left is better. Each point is one value of a policy's setting."]
+    sentences.append("Upright lines mark the memory of a 1-minute and a 20-minute keep-alive.")
     if len(frontier.seeds) > 1:
         sentences.append("A band runs from the least to the most in any seed.")
     if any(point.failed for point in frontier.points):

@@ -1,18 +1,27 @@
 """Reads a frontier's folder, and writes its report.html."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from testbed.experiments.frontier.result import Frontier
 from testbed.observability import pages
 from testbed.report.frontier import text
 from testbed.report.frontier.charts import frontier_charts
+from testbed.report.saved.labels import Labels
 from testbed.report.text.run_text import Remark
 from testbed.results.folder import FRONTIER_FILE, REPORT_FILE, read_document, save_files
 from testbed.util.text import printable
 
 
-def read_frontier(folder: Path) -> Frontier:
-    return read_document(folder / FRONTIER_FILE, Frontier)
+def read_frontier(folder: Path, label_options: Sequence[str] = ()) -> Frontier:
+    """The curves get the names to show. A point keeps its label, since `run` needs that."""
+    frontier = read_document(folder / FRONTIER_FILE, Frontier)
+    if label_options and frontier.points:
+        labels = Labels.parse(label_options, frontier.curves)
+        for point in frontier.points:
+            point.curve = labels.of(point.curve)
+        frontier.warnings = [labels.in_sentence(warning) for warning in frontier.warnings]
+    return frontier
 
 
 def write_frontier_report(folder: Path, frontier: Frontier) -> Path:

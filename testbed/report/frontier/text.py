@@ -46,10 +46,11 @@ def levels_of(frontier: Frontier) -> list[Level]:
     if not references:
         return []
     least, most = memory_span(references)
-    amounts = {least, *(point.idle_gib_s for point in references.values())}
-    if least > 0:
+    least = max(least, min((point.idle_gib_s for point in frontier.points), default=0))
+    amounts = {point.idle_gib_s for point in references.values()}
+    if 0 < least < most:
         between = np.geomspace(least, most, LEVELS)[1:-1]
-        amounts |= {float(f"{amount:.3g}") for amount in between}
+        amounts |= {least, *(float(f"{amount:.3g}") for amount in between)}
     return [
         Level(amount, [name for name, point in references.items() if point.idle_gib_s == amount])
         for amount in sorted(amounts)

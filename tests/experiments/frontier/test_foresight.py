@@ -96,6 +96,15 @@ def test_calls_that_come_during_a_start_up_are_cold_too():
     assert most == pytest.approx((5 + 100 - 1.41 + 4 * 0.09, 5))  # One container serves a burst.
 
 
+def test_a_long_gap_before_a_burst_is_kept_before_a_shorter_one_before_a_lone_call():
+    calls = [(0, 0.01), (100, 0.01), *((300 + 0.1 * call, 0.01) for call in range(5))]
+    function = FunctionCalls(calls, memory_gib=1, start_up_s=1, removal_s=0)
+    curve = foresight_curve([function], Window(0, inf))
+    assert [plan.cold_starts for plan in curve] == [7, 2, 1]
+    possible = brute_force([function], Window(0, inf))
+    assert curve == [pytest.approx((min(possible[cold]), cold)) for cold in (7, 2, 1)]
+
+
 def test_a_large_function_tries_few_limits_and_still_reaches_both_ends(monkeypatch):
     random = Random(1)
     calls = sorted((random.uniform(0, 20_000), 0.5) for _ in range(200))

@@ -135,6 +135,13 @@ load: [{function: a, pattern: periodic, every: 2s, duration: 20s}]
     assert set(text.level_tables(frontier)[0].rows[0]) == {throttling, "-"}
 
 
+def test_a_run_too_short_for_any_keep_alive_says_so(frontier_of):
+    frontier = frontier_of(
+        "cas:keep_alive=1s", workload=RARE_CALLS.replace("0.003", "1").replace("3h", "10s")
+    )
+    assert frontier.warnings[0].startswith("A keep-alive of 20m holds no more memory")
+
+
 def test_a_policy_that_fails_keeps_the_points_before_it(frontier_of, tmp_path):
     broken = tmp_path / "broken.py"
     code = USERS_POLICY.format(parameter="", seconds=1).rstrip()
