@@ -93,13 +93,13 @@ def point_of(curve: str, runs: Sequence[Summary]) -> Point:
         delayed=medians[DELAYED] or 0,
         cold_starts=medians[COLD_STARTS] or 0,
         containers_created=medians["containers_created"] or 0,
-        failed=max(_failed_calls(run) for run in runs),
+        failed=max(failed_calls(run) for run in runs),
         wait_ms=Distribution(*waits_ms).rounded(),
         ranges=ranges,
     )
 
 
-def _failed_calls(run: Summary) -> int:
+def failed_calls(run: Summary) -> int:
     """A timer's call that fails would save a cold start too, so every origin counts."""
     return max(run.requests.failed, sum(counts.failed for counts in run.origins.values()))
 

@@ -11,6 +11,7 @@ from testbed.experiments.frontier.result import (
     ForesightPoint,
     Frontier,
     Point,
+    failed_calls,
     mark_frontier,
     median_foresight,
     point_of,
@@ -138,8 +139,10 @@ class _Runs:
         }
 
     def notes(self) -> list[str]:
+        """Runs with failures are left out if there are others, since each would count its own."""
         runs = [run for label_runs in self._by_label.values() for run in label_runs]
-        return list(dict.fromkeys(note for run in runs for note in run.notes))
+        noted = [run for run in runs if not failed_calls(run)] or runs[:1]
+        return list(dict.fromkeys(note for run in noted for note in run.notes))
 
 
 def _extend(curve: Curve, points: list[Point], least_gib_s: float, most_gib_s: float) -> None:

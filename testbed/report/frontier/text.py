@@ -18,7 +18,8 @@ LEVELS = 5
 BEST_MARK = "*"
 TABLE_KEY = (
     f"Each column is an amount of idle memory in GiB-s, and {BEST_MARK} marks the best policy. "
-    "Values are interpolated along each curve. A dash means that no point holds so little memory."
+    "Values are interpolated along each curve. "
+    "A dash means that no point serves every call with so little memory."
 )
 FORESIGHT_KEY = (
     "Foresight is a keep-alive that knows every future call, and has unlimited room. "
@@ -51,6 +52,10 @@ def levels_of(frontier: Frontier) -> list[Level]:
     if 0 < least < most:
         between = np.geomspace(least, most, LEVELS)[1:-1]
         amounts |= {least, *(float(f"{amount:.3g}") for amount in between)}
+    # A single point may lie beyond that span, and would otherwise show in no column.
+    trade_offs = [frontier.trade_off(curve, COLD_STARTS) for curve in frontier.curves]
+    starts = [min(trade_off)[0] for trade_off in trade_offs if trade_off]
+    amounts.add(max([most, *starts]))
     return [
         Level(amount, [name for name, point in references.items() if point.idle_gib_s == amount])
         for amount in sorted(amounts)

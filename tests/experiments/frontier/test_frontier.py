@@ -135,6 +135,13 @@ load: [{function: a, pattern: periodic, every: 2s, duration: 20s}]
     assert set(text.level_tables(frontier)[0].rows[0]) == {throttling, "-"}
 
 
+def test_a_point_beyond_both_keep_alives_gets_a_column(frontier_of):
+    frontier = frontier_of("cas:keep=greedy-dual")
+    [point] = frontier.points
+    row = text.level_tables(frontier)[0].rows[0]
+    assert row == [point.policy, "-", "-", f"*{point.cold_starts}"]
+
+
 def test_a_run_too_short_for_any_keep_alive_says_so(frontier_of):
     frontier = frontier_of(
         "cas:keep_alive=1s", workload=RARE_CALLS.replace("0.003", "1").replace("3h", "10s")
