@@ -25,8 +25,6 @@ HISTOGRAM_RANGE = Setting("keep_alive", "0s 1s 3s 10s", "30s 1m 2m 5m 10m 20m 1h
 MEMORY_PRICE = Setting(
     "memory_price", "10000 1000 500 200 100 50", "20 10 5 2 1 0.5 0.2", "0.1 0.05 0.02 0.01 0.001"
 )
-# Knative keeps no idle container for a set time. A lower target keeps more beside the busy ones.
-UTILISATION = Setting("utilisation", "", "1 0.7 0.5 0.3", "0.2 0.1 0.05")
 
 
 @dataclass
@@ -70,8 +68,9 @@ def _free_setting(policy: str) -> Setting | None:
     if keep_part == "histogram":
         candidates = [HISTOGRAM_RANGE]
     else:
-        known = [MEMORY_PRICE, KEEP_ALIVE, *([UTILISATION] if name == "knative" else [])]
-        candidates = [setting for setting in known if setting.name in parameters]
+        candidates = [
+            setting for setting in (MEMORY_PRICE, KEEP_ALIVE) if setting.name in parameters
+        ]
     given_names = {source.aliases.get(key, key) for key in given}
     return candidates[0] if candidates and candidates[0].name not in given_names else None
 

@@ -16,17 +16,21 @@ from msgspec import Meta
 from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue
 from testbed.scheduling.core.policy import Binding, Plan, Policy
 from testbed.scheduling.policies.parts.place import has_free_memory, random_fit
+from testbed.util.quantities import Duration
 
 TICK_S = 2
 STABLE_WINDOW_S = 60
 PANIC_WINDOW_S = 6
 PANIC_RATIO = 2
 MAX_SCALE_DOWN_RATIO = 2
-SCALE_TO_ZERO_GRACE_S = 30
+SCALE_TO_ZERO_GRACE = Duration(30)
 ROUNDING_DIGITS = 9  # This keeps floating-point error from adding a container.
 
 
-def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
+def knative(
+    utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7,
+    keep_alive: Duration = SCALE_TO_ZERO_GRACE,
+) -> Policy:
     """Knative's autoscaler: every 2 s, enough containers for the mean concurrency."""
     scalers: dict[Queue, Autoscaler] = {}  # A queue that is scaled to zero has no entry.
 
@@ -35,7 +39,8 @@ def knative(utilisation: Annotated[float, Meta(ge=0.01, le=1)] = 0.7) -> Policy:
             if not queue.demand:
                 return 0
             forget_retired_functions()
-            scalers[queue] = Autoscaler(cluster.now, utilisation * queue.function.spec.concurrency)
+            target = utilisation * queue.function.spec.concurrency
+            scalers[queue] = Autoscaler(cluster.now, target, keep_alive)
         scaler = scalers[queue]
         ready = len(queue.containers) - len(queue.starting)
         scaler.update(cluster.now, queue.demand, ready)
@@ -81,10 +86,11 @@ class KeepUntilScaledDown:
 class Autoscaler:
     """Holds one function's mean concurrency in each recent tick, and the latest decision."""
 
-    def __init__(self, now: float, target: float) -> None:
+    def __init__(self, now: float, target: float, keep_alive_s: float) -> None:
         self.wanted = 1
         self.next_tick_at = now + TICK_S
         self._target = target  # the calls at once that a container should have
+        self._keep_alive_s = keep_alive_s  # how long the last container stays once none is needed
         self._samples: deque[float] = deque(maxlen=STABLE_WINDOW_S // TICK_S)
         self._updated_at = now
         self._concurrency = 0
@@ -113,9 +119,10 @@ class Autoscaler:
             wanted = max(wanted, wanted_in_panic, self.wanted)
         wanted = max(wanted, ready // MAX_SCALE_DOWN_RATIO)
 
-        if wanted or self._concurrency:
+        is_needed = wanted > 0 or self._concurrency > 0
+        if is_needed:
             self._last_needed_at = now
-        if now - self._last_needed_at < SCALE_TO_ZERO_GRACE_S:
+        if is_needed or now - self._last_needed_at < self._keep_alive_s:
             wanted = max(wanted, 1)
         self.wanted = wanted
 

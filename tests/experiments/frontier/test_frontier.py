@@ -68,7 +68,7 @@ def test_a_point_is_dominated_by_one_that_only_matches_it_on_one_axis():
         ("cas", "cas:keep_alive=1m"),
         ("fpc:limit=2", "fpc:limit=2,keep_alive=20m"),
         ("cidre", "cidre:keep_alive=1m"),
-        ("knative", "knative:utilisation=0.7"),
+        ("knative", "knative:keep_alive=20m"),
         ("adaptive:keep=histogram", "adaptive:keep=histogram,keep_alive=4h"),
     ],
 )

@@ -1,5 +1,7 @@
 """The decisions of `knative`'s autoscaler, alone and then in the core."""
 
+import pytest
+
 from testbed.scheduling.core.commands import Create, Remove
 from testbed.scheduling.policies.knative import Autoscaler
 from tests.scheduling.rig import Rig
@@ -10,7 +12,7 @@ def decisions(*periods):
 
     Each period is a number of ticks, and the concurrency during them.
     """
-    scaler = Autoscaler(now=0, target=0.7)
+    scaler = Autoscaler(now=0, target=0.7, keep_alive_s=30)
     now = 0
     wanted = []
     for ticks, concurrency in periods:
@@ -55,6 +57,23 @@ def test_a_request_at_zero_scales_at_once_and_an_idle_function_goes_back():
     assert Remove("i0", "c1") in rig.wait(10)
     rig.gone("c1")
     assert rig.call().cold_reason == "expired"
+
+
+@pytest.mark.parametrize("keep_alive_s", [0, 600])
+def test_the_last_container_stays_for_keep_alive_after_the_window_empties(keep_alive_s):
+    rig = Rig(f"knative:keep_alive={keep_alive_s}s")
+    rig.arrive()
+    rig.boot("c1")
+    rig.wait(0.1)
+    rig.finish("c1")
+    assert Remove("i0", "c1") not in rig.wait(55 + keep_alive_s)
+    assert Remove("i0", "c1") in rig.wait(10)
+
+
+def test_a_call_that_comes_at_a_tick_keeps_its_container_without_a_keep_alive():
+    scaler = Autoscaler(now=0, target=0.7, keep_alive_s=0)
+    scaler.update(now=2, concurrency=1, ready=1)
+    assert scaler.wanted == 1
 
 
 def test_idle_pools_do_not_evict_each_other():
