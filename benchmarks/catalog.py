@@ -12,6 +12,7 @@ from benchmarks import (
     live_check,
     many_invokers,
     observability,
+    overload,
     placement,
     replay,
     sim_speed,
@@ -47,6 +48,7 @@ SECTIONS = [
     soak.SECTION,
     sim_speed.SECTION,
     placement.SECTION,
+    overload.SECTION,
     observability.REPORT,
     observability.DASHBOARD,
 ]

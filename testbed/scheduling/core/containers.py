@@ -182,8 +182,7 @@ class ContainerManager:
             self._effects.deadlines.bring_forward(container, times_out_at)
         else:
             if container.phase is PAUSED:
-                self._transition(container, IDLE, "resumed")
-                self._effects.commands.append(Resume(container.invoker.spec.name, container.id))
+                self.resume(container)
             self._transition(container, BUSY)
             self._make_unavailable(container)
             self._effects.deadlines.set(container, times_out_at)
@@ -239,13 +238,17 @@ class ContainerManager:
         self._effects.changed_queues[container.queue] = None
 
     def pause(self, container: Container) -> None:
-        self._transition(container, Phase.PAUSED)
+        self._transition(container, PAUSED)
         self._effects.deadlines.set(container, container.expires_at)
         self._effects.commands.append(Pause(container.invoker.spec.name, container.id))
         # A `keep` may protect a container until it is paused. A policy with a timer looks again by
         # itself, and any other must be asked.
         if self._policy_runner.policy.rescale_at is None:
             self._effects.invokers_with_freed_memory[container.invoker] = None
+
+    def resume(self, container: Container) -> None:
+        self._transition(container, IDLE, "resumed")
+        self._effects.commands.append(Resume(container.invoker.spec.name, container.id))
 
     def keep_for(self, container: Container, seconds: float) -> None:
         """Revise when an available container expires, unless that is not the policy's choice."""

@@ -85,6 +85,11 @@ class Binding(Enum):
     LATE = auto()  # a request takes the first of its queue's containers to come free
 
 
+def one_per_request(queue: Queue, cluster: Cluster) -> int:
+    """A slot for each request that waits or runs."""
+    return queue.needed
+
+
 @runtime_checkable
 class Keeper(Protocol):
     """Decides how long idle containers are kept, and which are evicted first."""

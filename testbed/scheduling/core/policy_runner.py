@@ -96,7 +96,8 @@ class PolicyRunner:
             return 0
         try:
             answer = self.policy.scale(queue, self._cluster)
-            wanted = validation.check_scale(answer)
+            is_usual = type(answer) is int and answer >= 0
+            wanted = answer if is_usual else validation.check_scale(answer)
         except BaseException as error:
             self.record_fault(self.policy.scale, error)
             return 0
@@ -154,6 +155,8 @@ class PolicyRunner:
             return inf
         try:
             answer = self.policy.keep.keep_for_s(container)
+            if isinstance(answer, float) and answer >= 0:  # the usual answer needs no more checks
+                return float(answer)
             return validation.check_seconds(answer, "keep_for_s")
         except BaseException as error:
             self.record_fault(self.policy.keep.keep_for_s, error)

@@ -71,7 +71,10 @@ class RequestManager:
         if not function.containers and not self._cluster.can_run(function):
             self._park_or_refuse(request)
             return
-        queue = self._router.choose_queue(request, function)
+        self.join(request, self._router.choose_queue(request, function))
+
+    def join(self, request: Request, queue: Queue) -> None:
+        """Run a request that has been routed to this queue, or have it wait there, or refuse it."""
         may_share = queue.shareable and self._may_share_at_once(queue)
         ready = queue.shareable if may_share else queue.available
         if ready and not queue.waiting:
@@ -80,7 +83,7 @@ class RequestManager:
             return
         if self.refuse_if_queue_is_full(request):
             return
-        request.cold_reason = cold_start_reason(function)
+        request.cold_reason = cold_start_reason(queue.function)
         if queue.waiting or not self._join_launch(request, queue):
             self._enqueue(request, queue)
         self._effects.deadlines.set(request, request.arrived_at + self._limits.queue_timeout_s)

@@ -22,7 +22,7 @@ class Router:
         """
         runner = self._policy_runner
         if not runner.policy_routes:
-            return function.queue_at(None)
+            return function.queues.get(None) or function.queue_at(None)
         if function.spec.concurrency > 1 and not runner.policy.counts_slots:
             shared = _queue_to_share(function)
             if shared is not None:

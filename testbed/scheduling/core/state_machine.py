@@ -37,6 +37,7 @@ from testbed.scheduling.core.records import RecordSink, tee
 from testbed.scheduling.core.requests import RequestManager
 from testbed.scheduling.core.specs import GangSpec, Limits
 from testbed.scheduling.core.stem_cells import StemCellManager
+from testbed.scheduling.core.warm_path import WarmPath
 
 # How long a request's queue timeout is put off, each time, while its container is starting.
 QUEUE_TIMEOUT_EXTENSION_S = 1
@@ -78,6 +79,7 @@ class Core:
         self._effects = effects
         self._containers = containers
         self._requests = requests
+        self._warm_path = WarmPath(cluster, effects, containers, requests, runner, limits)
         self._stem_cells = stem_cells
         self._gang_members = gang_members
         self._planner = Planner(
@@ -87,6 +89,7 @@ class Core:
             cluster, effects, containers, runner, placement, self._planner
         )
         self._observes_arrivals = policy.on_arrival is not None
+        self._has_throttle = policy.throttle is not None
         self._placement = placement
         self._minimums = minimums
         self._chains = ChainManager(cluster, effects, containers, requests, runner, placement)
@@ -95,7 +98,8 @@ class Core:
         self._serves_at_once = policy.bind is not Binding.EARLY and not policy.shrinks
         self._timer_at = inf  # when the shell's timer is due
         self._refusal: Failure | None = None  # once set, this is the answer to every request
-        self._handlers: dict[type[events.Event], Callable[[Any], None]] = {
+        # A handler returns True if it has left the planner nothing to do.
+        self._handlers: dict[type[events.Event], Callable[[Any], bool | None]] = {
             events.RequestArrived: self._request_arrived,
             events.RequestFinished: self._request_finished,
             events.RequestAbandoned: self._request_abandoned,
@@ -128,16 +132,8 @@ class Core:
 
     def handle(self, event: events.Event, now: float) -> list[Command]:
         self.cluster.now = now
-        self._handlers[type(event)](event)
-        self._planner.settle()
-        while self._effects.have_chains_changed:
-            self._chains.step()
-            self._planner.settle()
-
-        if self.cluster.has_constraints:
-            while self._placement.forget_retired_functions():
-                self._planner.settle()
-            self._placement.disable_if_unneeded()
+        if not self._handlers[type(event)](event):
+            self._settle()
 
         fault = self._policy_runner.fault
         if fault is not None and self._refusal is None:
@@ -153,28 +149,41 @@ class Core:
             commands.append(SetTimer(next_deadline))
         return commands
 
+    def _settle(self) -> None:
+        self._planner.settle()
+        while self._effects.have_chains_changed:
+            self._chains.step()
+            self._planner.settle()
+
+        if self.cluster.has_constraints:
+            while self._placement.forget_retired_functions():
+                self._planner.settle()
+            self._placement.disable_if_unneeded()
+
     # Requests
 
-    def _request_arrived(self, event: events.RequestArrived) -> None:
+    def _request_arrived(self, event: events.RequestArrived) -> bool:
         request = self._requests.arrive(event)
         if self._refusal is not None:
             self._requests.answer(request, 0.0, self._refusal)
-            return
+            return False
         if event.parent is not None and self._chains.refuse_if_too_deep(request):
-            return
+            return False
         if event.gang is not None:
             self._member_arrived(request, event.gang)
-            return
-        if self._requests.refuse_if_throttled(request):
-            return
+            return False
+        may_be_throttled = self._has_throttle or self.cluster.reservations
+        if may_be_throttled and self._requests.refuse_if_throttled(request):
+            return False
 
         actions = self._policy_runner.on_arrival(request) if self._observes_arrivals else None
         if self._chains.gate.functions:
             self._chains.gate.admit(request)
-        else:
-            self._requests.admit(request)
+        elif self._warm_path.admit(request) and not actions:
+            return True
         if actions:
             self._policy_actions.carry_out(actions)
+        return False
 
     def _member_arrived(self, member: Request, gang: GangSpec) -> None:
         self._placement.enable().join_gang(member, gang)
@@ -182,15 +191,19 @@ class Core:
         if not is_refused:
             self._policy_actions.carry_out(self._policy_runner.on_arrival(member))
 
-    def _request_finished(self, event: events.RequestFinished) -> None:
+    def _request_finished(self, event: events.RequestFinished) -> bool:
         request = self.cluster.requests.get(event.request)
         container = request.container if request else None
         if request is None or container is None or container.id != event.container:
-            return
+            return False
+        is_settled = self._warm_path.finish(request, container, event.run_s, event.failure)
+        if is_settled is not None:
+            return is_settled
         self._requests.answer(request, event.run_s, event.failure)
         is_kept = self._containers.vacate(container)
         if is_kept and container.queue.waiting and self._may_serve_at_once(container):
             self._requests.fill(container)
+        return False
 
     def _request_abandoned(self, event: events.RequestAbandoned) -> None:
         request = self.cluster.requests.get(event.request)

@@ -24,7 +24,9 @@ def check_route(route: object, function: Function, cluster: Cluster) -> Route:
         and isinstance(route.reason, str)
     ):
         raise _wrong_type("route", "Route(invoker, reason)", route)
-    if not _may_use(route.invoker, function, cluster):
+    queue = function.queues.get(route.invoker)
+    has_container_there = queue is not None and queue.containers  # spares a warm call the rest
+    if not has_container_there and not _may_use(route.invoker, function, cluster):
         raise IllegalDecisionError(
             f"{function.spec.name} cannot be routed to {route.invoker.spec.name}, "
             "which is not in cluster.eligible(function)"

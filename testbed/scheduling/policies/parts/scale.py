@@ -7,14 +7,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from testbed.scheduling.core.model import Cluster, Queue
+from testbed.scheduling.core.model import Queue
+from testbed.scheduling.core.policy import one_per_request as one_per_request
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=10**9)]
-
-
-def one_per_request(queue: Queue, cluster: Cluster) -> int:
-    """A slot for each request that waits or runs."""
-    return queue.needed
 
 
 def containers_for(requests: int, queue: Queue) -> int:
