@@ -64,6 +64,9 @@ class FullCluster(Bench):
         self.running = [
             request for request in self.core.cluster.requests.values() if request.function == "warm"
         ]
+        if min(sizes_mib) > 128:  # One call at a time, so that it is warm wherever it is routed.
+            for _ in range(INVOKERS - 1):
+                self._end_oldest()
         for number in range(waiting):
             self.deploy(f"f{number}", sizes_mib[number % len(sizes_mib)] * MI)
         for number in range(waiting):
@@ -71,11 +74,14 @@ class FullCluster(Bench):
 
     def turn_over(self) -> None:
         """End the oldest short call, call its function again, and carry out any launch."""
+        self._carry_out(self.call(self._end_oldest()))
+
+    def _end_oldest(self) -> str:
+        """Returns the call's function."""
         request = self.running.pop(0)
         assert request.container is not None
-        todo = self.send(events.RequestFinished(request.container.id, request.id, 0.0))
-        self._carry_out(todo)
-        self._carry_out(self.call(request.function))
+        self._carry_out(self.send(events.RequestFinished(request.container.id, request.id, 0.0)))
+        return request.function
 
     def _carry_out(self, todo: list[commands.Command]) -> None:
         for command in todo:

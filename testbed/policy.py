@@ -30,6 +30,7 @@ from testbed.scheduling.core.records import (
     Record,
     RequestRecord,
 )
+from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.adaptive import adaptive
 from testbed.scheduling.policies.aws_lambda import aws_lambda
 from testbed.scheduling.policies.cas import cas
@@ -114,4 +115,5 @@ __all__ = [
     "one_per_request",
     "openwhisk",
     "random_fit",
+    "worth_trying",
 ]

@@ -7,6 +7,7 @@ from math import inf
 from testbed.scheduling.core.chains.lineage import MAX_DEPTH
 from testbed.scheduling.core.lifecycle import AVAILABLE, LIVE, NOT_READY, Phase
 from testbed.scheduling.core.model import Cluster, Container, EngineState, Function, Invoker, Queue
+from testbed.scheduling.core.pending import PendingQueues
 from testbed.scheduling.core.specs import STEM_CELL_MEMORY
 
 
@@ -33,8 +34,10 @@ def check_invariants(cluster: Cluster) -> None:
     for invoker in cluster.invokers.values():
         _check_invoker(invoker, cluster, queues)
         _check_stem_cells(invoker, cluster)
+        _check_lines(invoker.pending_queues)
     for engine in cluster.engines.values():
         _check_engine(engine, cluster)
+    _check_lines(cluster.pending_queues)
     _check_requests(cluster, queues)
     _check_chains(cluster)
     assert cluster.reserved == sum(invoker.memory_in_use for invoker in cluster.invokers.values())
@@ -77,6 +80,15 @@ def _check_queue(queue: Queue, cluster: Cluster) -> None:
     assert arrivals == sorted(arrivals)
     pending_since = queue.uncovered_since if queue.is_pending else None
     assert (queue.invoker or cluster).pending_queues.get(queue) == pending_since
+
+
+def _check_lines(pending: PendingQueues[Queue]) -> None:
+    for memory, line in pending.lines.items():
+        assert line == sorted(line)
+        assert {queue.function.spec.memory for _, _, queue in line} == {memory}
+    turns = [turn for line in pending.lines.values() for turn in line]
+    assert sorted(turns) == sorted(pending.turns.values())
+    assert {queue: since for since, _, queue in turns} == pending
 
 
 def _check_container(container: Container, cluster: Cluster) -> None:

@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.outcomes import ColdReason, Failure, Origin, Start
+from testbed.scheduling.core.pending import PendingQueues
 from testbed.scheduling.core.specs import FunctionSpec, InvokerSpec, PoolKey
 
 T = TypeVar("T")
@@ -217,7 +218,7 @@ class Invoker:
     # The containers that are being removed, and whose memory no launch has claimed.
     terminating: OrderedSet[Container] = field(default_factory=dict)
     # Its queues that are pending, each with its `uncovered_since`.
-    pending_queues: dict[Queue, float] = field(default_factory=dict)
+    pending_queues: PendingQueues[Queue] = field(default_factory=PendingQueues)
     # Every stem cell that holds memory here, oldest first.
     stem_cells: OrderedSet[StemCell] = field(default_factory=dict)
     # The earliest time at which its `launch_rate` allows another creation.
@@ -398,6 +399,9 @@ class PlacementQueries(Protocol):
         self, function: Function, invoker: Invoker, victims: list[Container]
     ) -> list[Container] | None: ...
 
+    def needs_only_memory(self, function: Function) -> bool:
+        """Whether nothing but a lack of memory can keep the function off an invoker."""
+
     def why_nowhere(self, function: Function) -> str | None:
         """Why constraints rule out every invoker, or None if they do not."""
 
@@ -435,7 +439,7 @@ class Cluster:
         # The requests in no queue: they wait for a lost invoker, or `ChainGate` holds them.
         self.parked: OrderedSet[Request] = {}
         # The cluster-wide queues that are pending, each with its `uncovered_since`.
-        self.pending_queues: dict[Queue, float] = {}
+        self.pending_queues: PendingQueues[Queue] = PendingQueues()
         self.reserved = 0  # the memory that all containers and stem cells hold
         self.queued = 0  # how many requests do not run yet
         self.has_constraints = False  # Kubernetes' rules are in force

@@ -126,6 +126,9 @@ class MemoryOnlyPlacement(Placement):
     def complete_launch(self, launch: Launch) -> Launch:
         return launch
 
+    def needs_only_memory(self, function: Function) -> bool:
+        return True
+
     def why_nowhere(self, function: Function) -> None:
         return None
 

@@ -16,7 +16,8 @@ policy cannot do, such as preempting or starting a gang. A launch only reserves 
 end the planner tops up the stem cells, and has each engine start as many launches as it can.
 """
 
-from itertools import chain, groupby
+from collections.abc import Sequence
+from itertools import chain, groupby, takewhile
 from math import inf
 
 from testbed.scheduling.core.containers import ContainerManager
@@ -29,7 +30,6 @@ from testbed.scheduling.core.model import (
     Container,
     Invoker,
     Launch,
-    OrderedSet,
     Plan,
     Queue,
     Request,
@@ -39,12 +39,10 @@ from testbed.scheduling.core.placement_switch import PlacementSwitch
 from testbed.scheduling.core.policy_runner import PolicyRunner
 from testbed.scheduling.core.requests import RequestManager
 from testbed.scheduling.core.stem_cells import StemCellManager
+from testbed.scheduling.core.turns import Dirty
 
 # A `scale` may ask for a container, and cancel it once it is queued. This limit ends that loop.
 MAX_CANCELLED_LAUNCHES = 1000
-
-# What is worth another try: a cluster-wide queue, or an invoker, which stands for all its queues.
-Dirty = OrderedSet[Invoker | Queue]
 
 
 class Planner:
@@ -74,21 +72,22 @@ class Planner:
         self._policy = policy_runner.policy
         self._placement = placement
         self._minimums = minimums
+        self._dirty = Dirty(cluster)  # empty between calls of `settle`
         self._cancellations_left = 0  # in the present call of `settle`
 
     def settle(self) -> None:
         """Serve and launch until nothing more can be done, and then feed the engines."""
         # Each container from before may be cancelled once, so only the excess counts.
         self._cancellations_left = len(self._cluster.containers) + MAX_CANCELLED_LAUNCHES
-        dirty: Dirty = {}
-        self._absorb_changes(dirty)
+        dirty = self._dirty
+        self._absorb_changes()
         while True:
             while self._policy_runner.fault is None and self._placement.current.step():
-                self._absorb_changes(dirty)
-            if not dirty:
+                self._absorb_changes()
+            if not (dirty.tickets or dirty.has_all):
                 break
-            self._schedule(dirty)
-            dirty = {}
+            self._schedule()
+            dirty.clear()
 
         invokers_to_reconcile = self._effects.invokers_to_reconcile
         while invokers_to_reconcile:
@@ -104,8 +103,9 @@ class Planner:
 
     # Steps 1 and 2: rescale, and find what is dirty
 
-    def _absorb_changes(self, dirty: Dirty) -> None:
-        """Rescale the queues that changed, and add to `dirty` whatever may now make progress."""
+    def _absorb_changes(self) -> None:
+        """Rescale the queues that changed, and mark as dirty whatever may now make progress."""
+        dirty = self._dirty
         cluster_wide_pending = self._cluster.pending_queues
         changed_queues = self._effects.changed_queues
         short_minimums = self._effects.short_minimums
@@ -120,24 +120,26 @@ class Planner:
                 self._placement.current.watch(queue)
                 continue
             was_pending = queue in cluster_wide_pending
+            if was_pending and dirty.has_all:
+                dirty.add_queue(queue)  # It keeps its place, even if it leaves and comes back.
             self._rescale(queue)
             if queue.invoker is not None:
                 # The queue may have become pending there, or stopped holding up the others.
                 if queue.invoker.pending_queues:
-                    dirty[queue.invoker] = None
+                    dirty.add_invoker(queue.invoker)
             elif queue in cluster_wide_pending:
-                dirty[queue] = None
-            elif was_pending and not queue.containers:
+                dirty.add_queue(queue)
+            elif was_pending and not queue.containers and cluster_wide_pending:
                 # The policy may have been holding memory for this queue, which others can now have.
-                dirty.update(dict.fromkeys(cluster_wide_pending))
+                dirty.has_all = True
 
         invokers_with_freed_memory = self._effects.invokers_with_freed_memory
         if invokers_with_freed_memory:
-            for queue in cluster_wide_pending:
-                dirty[queue] = None
+            if cluster_wide_pending:
+                dirty.has_all = True
             for invoker in invokers_with_freed_memory:
                 if invoker.pending_queues:
-                    dirty[invoker] = None
+                    dirty.add_invoker(invoker)
             invokers_with_freed_memory.clear()
 
     def _rescale(self, queue: Queue) -> None:
@@ -166,9 +168,9 @@ class Planner:
         # This quick test spares a warm call the slower `is_pending`.
         may_be_pending = queue.waiting or queue.wanted > len(queue.containers)
         if may_be_pending and queue.is_pending:
-            pending_queues[queue] = queue.uncovered_since
-        elif pending_queues:
-            pending_queues.pop(queue, None)
+            pending_queues.put(queue, queue.uncovered_since, queue.function.spec.memory)
+        elif queue in pending_queues:
+            pending_queues.discard(queue, queue.function.spec.memory)
 
         if self._policy.rescale_at is not None:
             rescale_at = self._policy_runner.rescale_at(queue) if asks_policy else inf
@@ -214,46 +216,19 @@ class Planner:
 
     # Step 3: schedule
 
-    def _schedule(self, dirty: Dirty) -> None:
+    def _schedule(self) -> None:
         """Take one step at a time, until none of the dirty queues can make progress."""
-        advance = self._advance_by_priority if self._cluster.has_priorities else self._advance
-        while advance(self._queues_in_turn(dirty)):
-            self._absorb_changes(dirty)
+        if self._cluster.has_priorities:
+            while self._advance_by_priority(self._dirty.by_priority()):
+                self._absorb_changes()
+        else:
+            while self._advance(*self._dirty.split()):
+                self._absorb_changes()
 
-    def _queues_in_turn(self, dirty: Dirty) -> list[Queue]:
-        """The pending queues whose turn it is, by priority and then by longest wait.
-
-        Only the first of an invoker's queues has a turn. Otherwise small functions would keep
-        taking the memory that a large one waits for. A cluster-wide queue holds up no other.
-        """
-        has_priorities = self._cluster.has_priorities
-        cluster_wide_pending = self._cluster.pending_queues
-        waiting_since: dict[Queue, float] = {}
-        for queue_or_invoker in dirty:
-            if isinstance(queue_or_invoker, Queue):
-                queue = queue_or_invoker
-                if queue in cluster_wide_pending:
-                    waiting_since[queue] = cluster_wide_pending[queue]
-            elif queue_or_invoker.pending_queues:
-                pending = queue_or_invoker.pending_queues
-                order = Queue.rank if has_priorities else pending.__getitem__  # or by wait alone
-                first = min(pending, key=order)
-                waiting_since[first] = pending[first]
-        if has_priorities:
-            return sorted(waiting_since, key=Queue.rank)
-        return sorted(waiting_since, key=waiting_since.__getitem__)
-
-    def _advance(self, queues: list[Queue]) -> bool:
+    def _advance(self, need_launch: Sequence[Queue], can_serve: Queue | None) -> bool:
         """Launch or serve for the first of the queues that can make progress. False if none can."""
         # The queues ahead of the first that can serve are placed before it serves, so an older
         # request may evict the container that a newer request would have taken.
-        need_launch = []
-        can_serve = None
-        for queue in queues:
-            if queue.can_serve:
-                can_serve = queue
-                break
-            need_launch.append(queue)
         if need_launch:
             plan = self._policy_runner.place(need_launch)
             if plan and self._commit(plan):
@@ -267,7 +242,11 @@ class Planner:
         """Show the policy one priority at a time, so that it cannot put a lower one first."""
         tiers = [list(tier) for _, tier in groupby(queues, key=lambda queue: queue.rank()[0])]
         for tier in tiers:
-            if self._advance(tier) or self._force_launch(tier, is_lowest=tier is tiers[-1]):
+            need_launch = list(takewhile(lambda queue: not queue.can_serve, tier))
+            can_serve = next((queue for queue in tier if queue.can_serve), None)
+            if self._advance(need_launch, can_serve):
+                return True
+            if self._force_launch(tier, is_lowest=tier is tiers[-1]):
                 return True
         return False
 

@@ -17,6 +17,7 @@ from msgspec import Struct
 from testbed.scheduling.core import model
 from testbed.scheduling.core.frozen import FrozenDict, FrozenList, refuse_change
 from testbed.scheduling.core.specs import PoolKey
+from testbed.scheduling.core.turns import QueuesInTurn
 
 # A view refuses any other method, since it might change the state.
 READ_ONLY_METHODS = {
@@ -126,6 +127,7 @@ def _view_of_launch(launch: model.Launch) -> model.Launch:
 # These types are copied, with a view of each item. Placement adds numpy's arrays.
 VIEW_MAKERS: dict[type, Callable[[Any], Any]] = {
     list: lambda items: list(map(view_of, items)),
+    QueuesInTurn: lambda items: list(map(view_of, items)),
     tuple: lambda items: tuple(map(view_of, items)),
     GeneratorType: lambda items: map(view_of, items),
     model.Launch: _view_of_launch,

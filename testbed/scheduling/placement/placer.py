@@ -19,7 +19,7 @@ from testbed.scheduling.core.model import (
 )
 from testbed.scheduling.core.placement_actions import PlacementActions
 from testbed.scheduling.core.records import ContainerRecord, MoveRecord, Record
-from testbed.scheduling.core.specs import GangSpec
+from testbed.scheduling.core.specs import MEMORY, GangSpec
 from testbed.scheduling.placement.blocked import BlockedQueues
 from testbed.scheduling.placement.descheduler import Descheduler
 from testbed.scheduling.placement.drainer import Drainer, grace_periods_s
@@ -32,6 +32,7 @@ from testbed.scheduling.placement.minimum_room import MinimumRoom
 from testbed.scheduling.placement.node_selection import Candidate, NodeSelection
 from testbed.scheduling.placement.node_table import Mask
 from testbed.scheduling.placement.plugins.inter_pod_affinity import ANTI_AFFINITY_REASONS
+from testbed.scheduling.placement.plugins.resources_fit import insufficient
 from testbed.scheduling.placement.preemption import preemption_candidates
 from testbed.scheduling.placement.settings import Descheduling, Namespace, Profile
 
@@ -107,6 +108,12 @@ class Placer:
         if not mask.any():  # it can wait for memory
             mask = self.framework.filter_ignoring_memory(function).feasible
         return mask
+
+    def needs_only_memory(self, function: Function) -> bool:
+        if self.framework.is_restricted(function):
+            return False
+        rejections = self.framework.filter_static(function).rejections
+        return all(rejection.reason == insufficient(MEMORY) for rejection in rejections)
 
     def why_nowhere(self, function: Function) -> str | None:
         result = self.framework.filter_static(function)

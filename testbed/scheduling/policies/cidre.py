@@ -21,6 +21,7 @@ from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue
 from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.policy import Binding, Launch, Plan, Policy
 from testbed.scheduling.core.records import FOUND, ContainerRecord, Record, RequestRecord
+from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.parts.per_function import PerFunction
 from testbed.scheduling.policies.parts.place import evicting_launches, invokers_with_free_memory
 from testbed.util.quantities import Duration
@@ -71,7 +72,7 @@ class CidreRules:
 
     def place(self, queues: Sequence[Queue], cluster: Cluster) -> Plan:
         """CIDRE manages one server, so the cluster is treated as one pool of memory."""
-        for queue in queues:
+        for queue in worth_trying(queues):
             invokers = invokers_with_free_memory(queue, cluster)
             if invokers:
                 emptiest = max(invokers, key=lambda invoker: invoker.free)

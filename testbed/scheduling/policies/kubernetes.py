@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from testbed.scheduling.core.model import Cluster, Queue
 from testbed.scheduling.core.policy import Binding, Plan, Policy
+from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.parts.keep import KEEP_ALIVE, LeastRecentlyUsed
 from testbed.scheduling.policies.parts.scale import one_per_request
 from testbed.util.quantities import Duration
@@ -39,7 +40,7 @@ def kubernetes(
 
 
 def place(queues: Sequence[Queue], cluster: Cluster) -> Plan:
-    for queue in queues:
+    for queue in worth_trying(queues):
         launch = cluster.best_launch(queue)
         if launch is not None:
             return [launch]

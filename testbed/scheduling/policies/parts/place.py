@@ -6,6 +6,7 @@ from itertools import chain
 
 from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, Queue
 from testbed.scheduling.core.policy import Launch, Plan
+from testbed.scheduling.core.turns import worth_trying
 
 
 @dataclass
@@ -21,7 +22,7 @@ def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
 
     If no invoker has free memory, it takes the first where victims make room.
     """
-    for queue in queues:
+    for queue in worth_trying(queues):
         for invoker in _find_free_memory(queue, cluster):
             return [Launch(queue, invoker, [], "free memory")]
         for invoker in candidates(queue, cluster):
@@ -33,7 +34,7 @@ def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
 
 def random_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
     """Like `first_fit`, but on a random invoker. It evicts only if no invoker has free memory."""
-    for queue in queues:
+    for queue in worth_trying(queues):
         invokers = invokers_with_free_memory(queue, cluster)
         if invokers:
             return [Launch(queue, cluster.random.choice(invokers), [], "free memory")]
