@@ -16,6 +16,7 @@ from testbed.experiments.progress import NoProgress, Progress
 from testbed.experiments.runner import RunJob
 from testbed.platforms.costs import Costs
 from testbed.results.aggregator import Aggregator
+from testbed.results.calls import Calls
 from testbed.results.chains import ChainWaits
 from testbed.results.cost import CostMeter
 from testbed.results.engine_load import EngineLoad
@@ -34,7 +35,7 @@ from testbed.results.folder import (
 from testbed.results.provenance import provenance_of
 from testbed.results.rows import CSV_HEADER, LOAD, Row, answered_row, csv_lines, unanswered_row
 from testbed.results.summary import Summary, summarise
-from testbed.scheduling.core.records import Record
+from testbed.scheduling.core.records import Record, RequestRecord
 from testbed.scheduling.loading.catalog import choose_policy
 from testbed.sim.simulation import ARRIVALS_PER_BATCH, Reply, Simulation
 from testbed.util.errors import UnavailableError
@@ -154,7 +155,10 @@ class _RunFiles:
 
 
 class _Collector:
-    """Turns a simulation's output into rows, for an aggregator and for the run's files if any."""
+    """Passes a simulation's output to an aggregator, and to the run's files if it has any.
+
+    Rows are slow to make, so they are made only for the files, or to add up a chain's waits.
+    """
 
     def __init__(self, workload: Workload, costs: Costs, files: _RunFiles | None) -> None:
         self.aggregator = Aggregator(
@@ -170,26 +174,29 @@ class _Collector:
         self._client_s = costs.client_ms / 1e3
 
     def add(self, records: list[Record], replies: list[Reply]) -> None:
-        rows = []
-        request_records = []
-        uncontended_s: list[float | None] = []
-        for _, arrival, record in replies:
-            latency_s = record.at - record.arrived_at
-            if record.origin is LOAD:
-                row = answered_row(arrival, self._warmup_s, record, latency_s + self._client_s, 0.0)
-                uncontended_s.append(self._times.uncontended_s(arrival))
-            else:  # No client sent it.
-                row = answered_row(arrival, self._warmup_s, record, latency_s, lag_s=None)
-                uncontended_s.append(None)
-            rows.append(row)
-            request_records.append(record)
-        self._chain_waits.add_to(rows, request_records)
-        self.aggregator.add_rows(rows, request_records, uncontended_s)
+        arrivals = [arrival for _, arrival, _ in replies]
+        requests = [record for _, _, record in replies]
+        uncontended_s = list(map(self._times.uncontended_s, arrivals))
+        if self._files is None and not self._chain_waits.concern(requests):
+            calls = Calls.of_simulated(
+                arrivals, requests, uncontended_s, self._warmup_s, self._client_s
+            )
+            self.aggregator.add_calls(calls, requests)
+        else:
+            rows = list(map(self._row, arrivals, requests))
+            self._chain_waits.add_to(rows, requests)
+            self.aggregator.add_rows(rows, requests, uncontended_s)
+            if self._files is not None:
+                positions = [position for position, _, _ in replies]
+                self._files.write(records, zip(positions, rows, strict=True))
         self.aggregator.add_records(records)
         self.answered += len(replies)
-        if self._files is not None:
-            positions = [position for position, _, _ in replies]
-            self._files.write(records, zip(positions, rows, strict=True))
+
+    def _row(self, arrival: Arrival, record: RequestRecord) -> Row:
+        latency_s = record.at - record.arrived_at
+        if record.origin is not LOAD:  # No client sent it.
+            return answered_row(arrival, self._warmup_s, record, latency_s, lag_s=None)
+        return answered_row(arrival, self._warmup_s, record, latency_s + self._client_s, 0.0)
 
     def add_unsent(self, arrivals: list[Arrival]) -> None:
         rows = [unanswered_row(arrival, self._warmup_s) for arrival in arrivals]

@@ -4,16 +4,20 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from math import inf
 
+import numpy as np
+
+from testbed.results.calls import Calls, Numbers
 from testbed.results.cost import CostMeter, monthly_usd, total_usd
 from testbed.results.engine_load import EngineLoad
 from testbed.results.memory_use import MemoryUse
 from testbed.results.metrics import Distribution, Metrics, RequestCounts
 from testbed.results.recovery import FaultLog, slowest_recovery_s
-from testbed.results.rows import LOAD, OK, Row
+from testbed.results.rows import Row
 from testbed.results.tally import CallTally
-from testbed.scheduling.core.lifecycle import Phase
+from testbed.scheduling.core.lifecycle import BUSY, IDLE, Phase
 from testbed.scheduling.core.outcomes import ColdReason, Start
 from testbed.scheduling.core.records import (
     ContainerRecord,
@@ -55,8 +59,6 @@ class Aggregator:
 
         # These cover only the requests after the warm-up.
         self.tally = CallTally()
-        self._cold_reasons: Counter[str | None] = Counter()
-        self._delayed = 0
         self._cost_meter = cost_meter  # None if there are no prices
 
         # Of those, these cover only the load's own.
@@ -81,20 +83,20 @@ class Aggregator:
 
         `uncontended_s` has each row's run time with a core to itself, where that is known.
         """
-        if not rows:
-            return
-        arrivals_s = [row.intended_s for row in rows if row.origin is LOAD]
-        self.last_arrival_s = max([self.last_arrival_s, *arrivals_s])
-        self.functions_called.update([row.function for row in rows])
-        self._add_slowdowns(rows, uncontended_s or [None] * len(rows))
+        self.add_calls(Calls.of_rows(rows, uncontended_s or [None] * len(rows)), records)
+
+    def add_calls(self, calls: Calls, records: Sequence[RequestRecord]) -> None:
+        """As `add_rows`, for requests that are in columns already."""
+        self.last_arrival_s = _largest(calls.intended_s[calls.is_load], self.last_arrival_s)
+        self.functions_called.update([kind[0] for kind in calls.kinds])
         self._add_failures(records)
         if self.faults.load_began_at is None and records:
-            self.faults.load_began_at = _load_began_at(rows, records)
+            self.faults.load_began_at = _load_began_at(calls, records)
 
-        warmup_ids = {row.id for row in rows if row.warmup}
-        if warmup_ids:
-            self.warmup_failures += sum(row.warmup and row.outcome != OK for row in rows)
-            rows = [row for row in rows if not row.warmup]
+        if calls.is_warmup.any():
+            self.warmup_failures += int(np.count_nonzero(calls.is_warmup & ~calls.is_ok))
+            warmup_ids = set(compress(calls.ids, calls.is_warmup))
+            calls = calls.where(~calls.is_warmup)
             records = [record for record in records if record.request not in warmup_ids]
         self._memory.widen_window(
             start=min([record.arrived_at for record in records], default=inf),
@@ -102,20 +104,21 @@ class Aggregator:
         )
         if self._cost_meter is not None:
             self._cost_meter.add_calls(records)
-        self._count_calls(rows)
-        self._add_times([row for row in rows if row.origin is LOAD])
+        self._count_calls(calls)
+        self._add_times(calls)
+        self._add_slowdowns(calls)
 
     def add_records(self, records: Sequence[Record]) -> None:
         """Add a batch of the scheduler's records of every kind, in the order it made them."""
         self._memory.add(records)
-        if self.shared_engine is not None:
-            self.shared_engine.add(records)
         if self._cost_meter is not None:
             self._cost_meter.add_initialisations(records)
-        removing = Phase.REMOVING  # Looking up an enum member is slow, and this loop is hot.
-        for record in records:
+        rare_records = _without_routine(records)
+        if self.shared_engine is not None:
+            self.shared_engine.add(rare_records)
+        for record in rare_records:
             if type(record) is ContainerRecord or type(record) is StemCellRecord:
-                if record.phase is removing and record.reason == ColdReason.EVICTED:
+                if record.phase is Phase.REMOVING and record.reason == ColdReason.EVICTED:
                     self._evicted_at.append(record.at)
             elif type(record) is StartRecord:
                 self._created_at.append(record.at)
@@ -127,6 +130,7 @@ class Aggregator:
     def metrics(self, warmup_end_s: float, load_end_s: float) -> Metrics:
         load = self.tally.of_load()
         starts = self.tally.starts()
+        cold_reasons = self.tally.cold_reasons()
         until_last_reply_s = max(load_end_s, self._last_reply_s) - warmup_end_s
         # A trace whose calls all come at one instant has no length of its own.
         offered_for_s = (load_end_s - warmup_end_s) or until_last_reply_s
@@ -140,20 +144,20 @@ class Aggregator:
             offered_rps=_rate(load.calls, offered_for_s),
             ok_rps=_rate(load.ok, until_last_reply_s),
             cold_starts=starts[Start.COLD] + starts[Start.PREWARMED],
-            cold_reasons={reason.value: self._cold_reasons[reason] for reason in ColdReason},
+            cold_reasons={reason.value: cold_reasons[reason] for reason in ColdReason},
             prewarmed_starts=starts[Start.PREWARMED],
             resumed_starts=starts[Start.RESUMED],
             containers_created=_count_since(counted_from, self._created_at),
             evictions=_count_since(counted_from, self._evicted_at),
             memory_gib_s=memory_gib_s,
-            latency_ms=Distribution.of(self._latencies_ms),
-            wait_ms=Distribution.of(self._waits_ms),
-            lag_ms=Distribution.of(self._lags_ms),
+            latency_ms=_distribution_of(self._latencies_ms),
+            wait_ms=_distribution_of(self._waits_ms),
+            lag_ms=_distribution_of(self._lags_ms),
             recovery_s=slowest_recovery_s(self.faults.outcomes()),
-            delayed=self._delayed,
+            delayed=self.tally.delayed(),
             busy_gib_s=busy_gib_s,
             idle_gib_s=round(memory_gib_s - busy_gib_s, 3),
-            slowdown=Distribution.of(self._slowdowns).rounded() if self._slowdowns else None,
+            slowdown=_distribution_of(self._slowdowns).rounded() if self._slowdowns else None,
         )
         if self._cost_meter is not None:
             length_s = max(0.0, until_last_reply_s)
@@ -162,42 +166,69 @@ class Aggregator:
             metrics.monthly_cost_usd = monthly_usd(metrics.cost_usd, length_s)
         return metrics
 
-    def _add_slowdowns(self, rows: Sequence[Row], uncontended_s: Sequence[float | None]) -> None:
-        for row, run_s in zip(rows, uncontended_s, strict=True):
-            if row.warmup or row.outcome != OK or row.latency_ms is None or row.origin is not LOAD:
-                continue
-            if run_s is None or self._slowdowns is None:
-                self._slowdowns = None
-                return
-            self._slowdowns.append(row.latency_ms / 1e3 / max(run_s, MIN_RUN_TIME_S))
-
     def _add_failures(self, records: Sequence[RequestRecord]) -> None:
         for record in records:
             if record.failure:
                 self.failure_examples[record.failure.kind] = record.failure.message
                 self.faults.add_failure(record.at)
 
-    def _count_calls(self, rows: Sequence[Row]) -> None:
-        self.tally.add(rows)
-        self._delayed += sum([row.delayed for row in rows])
-        self._cold_reasons.update([row.cold_reason for row in rows if row.cold_reason])
+    def _count_calls(self, calls: Calls) -> None:
+        self.tally.add(calls.kinds)
         if self._count_by_invoker:
-            ok_rows = [row for row in rows if row.outcome == OK]
-            self.successes_by_invoker.update((row.function, str(row.invoker)) for row in ok_rows)
+            ok = calls.where(calls.is_ok)
+            functions = [kind[0] for kind in ok.kinds]
+            self.successes_by_invoker.update(zip(functions, map(str, ok.invokers), strict=True))
 
-    def _add_times(self, rows: Sequence[Row]) -> None:
-        self._lags_ms.extend([row.lag_ms for row in rows if row.lag_ms is not None])
-        replies_s = [row.intended_s + row.latency_ms / 1e3 for row in rows if row.latency_ms]
-        self._last_reply_s = max([self._last_reply_s, *replies_s])
+    def _add_times(self, calls: Calls) -> None:
+        _extend(self._lags_ms, calls.lag_ms[calls.is_load])
+        replies_s = calls.intended_s + calls.latency_ms / 1e3
+        has_reply = calls.is_load & (calls.latency_ms > 0)
+        self._last_reply_s = _largest(replies_s[has_reply], self._last_reply_s)
 
-        ok_rows = [row for row in rows if row.outcome == OK]
-        self._latencies_ms.extend([row.latency_ms for row in ok_rows if row.latency_ms is not None])
-        self._waits_ms.extend([row.wait_ms for row in ok_rows if row.wait_ms is not None])
+        is_timed = calls.is_load & calls.is_ok
+        _extend(self._latencies_ms, calls.latency_ms[is_timed])
+        _extend(self._waits_ms, calls.wait_ms[is_timed])
+
+    def _add_slowdowns(self, calls: Calls) -> None:
+        is_timed = calls.is_load & calls.is_ok & ~np.isnan(calls.latency_ms)
+        run_s = np.maximum(calls.uncontended_s[is_timed], MIN_RUN_TIME_S)
+        if self._slowdowns is None or np.isnan(run_s).any():
+            self._slowdowns = None
+        else:
+            _extend(self._slowdowns, calls.latency_ms[is_timed] / 1e3 / run_s)
 
 
-def _load_began_at(rows: Sequence[Row], records: Sequence[RequestRecord]) -> float:
+def _without_routine(records: Sequence[Record]) -> list[Record]:
+    """Leave out the three records that every warm call makes, which are nearly all of them."""
+    return [
+        record
+        for record in records
+        if (
+            record.phase is not BUSY and record.phase is not IDLE
+            if type(record) is ContainerRecord
+            else type(record) is not RequestRecord
+        )
+    ]
+
+
+def _extend(sample: "array[float]", values: Numbers) -> None:
+    sample.frombytes(values[~np.isnan(values)].tobytes())
+
+
+def _distribution_of(sample: "array[float]") -> Distribution:
+    """Sorting as a list would take four times the memory, and far longer."""
+    return Distribution.of_sorted(np.sort(sample).data)
+
+
+def _largest(values: Numbers, at_least: float) -> float:
+    return float(values.max(initial=at_least))
+
+
+def _load_began_at(calls: Calls, records: Sequence[RequestRecord]) -> float:
     """When the load began on the scheduler's clock, judging by the most punctual request."""
-    intended_s = {row.id: row.intended_s for row in rows}
+    intended_s: dict[str | None, float] = dict(
+        zip(calls.ids, calls.intended_s.tolist(), strict=True)
+    )
     return min(record.arrived_at - intended_s[record.request] for record in records)
 
 

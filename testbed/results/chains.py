@@ -20,6 +20,10 @@ class ChainWaits:
     def __init__(self) -> None:
         self._trees = CallTrees()
 
+    def concern(self, records: Sequence[RequestRecord]) -> bool:
+        """Whether `add_to` may have anything to do for this batch."""
+        return bool(self._trees) or any(record.parent for record in records)
+
     def add_to(self, rows: Iterable[Row], records: Sequence[RequestRecord]) -> None:
         """Add its calls' waits to each row of the load. Batches must come in order of time.
 

@@ -36,6 +36,7 @@ class MemoryUse:
 
     def add(self, records: Iterable[Record]) -> None:
         reserved_bytes = self._reserved_bytes[-1]
+        busy_records = self._busy_records
         for record in records:
             if type(record) is not ContainerRecord and type(record) is not StemCellRecord:
                 continue
@@ -43,11 +44,13 @@ class MemoryUse:
                 reserved_bytes = record.reserved
                 self._reserved_bytes.append(reserved_bytes)
                 self._reserved_from.append(record.at)
-            if type(record) is ContainerRecord and record.phase is BUSY:
-                self._busy_records[record.container] = record
-            elif record.container in self._busy_records:
-                became_busy = self._busy_records.pop(record.container)
-                self._add_call(became_busy.memory, became_busy.at, record.at)
+            if record.phase is BUSY and type(record) is ContainerRecord:
+                busy_records[record.container] = record
+            elif (began := busy_records.pop(record.container, None)) is not None:
+                if self.window_start <= began.at and record.at <= self.window_end:
+                    self._busy_byte_s += began.memory * (record.at - began.at)
+                else:
+                    self._calls_outside_window.append((began.memory, began.at, record.at))
 
     def reserved_gib_s(self) -> float:
         reserved_until = [*self._reserved_from[1:], inf]
@@ -58,12 +61,6 @@ class MemoryUse:
         unfinished = [(record.memory, record.at, inf) for record in self._busy_records.values()]
         uncounted = self._calls_outside_window + unfinished
         return self._busy_byte_s / GIB + self._gib_s_within_window(uncounted)
-
-    def _add_call(self, memory_bytes: int, start: float, end: float) -> None:
-        if self.window_start <= start and end <= self.window_end:
-            self._busy_byte_s += memory_bytes * (end - start)
-        else:
-            self._calls_outside_window.append((memory_bytes, start, end))
 
     def _gib_s_within_window(self, reservations: Iterable[Reservation]) -> float:
         byte_s = sum(

@@ -1,6 +1,6 @@
 """The numbers that describe a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, Self
 
@@ -27,7 +27,10 @@ class Distribution(Struct):
 
     @classmethod
     def of(cls, values: Iterable[float]) -> Self:
-        ordered = sorted(values)
+        return cls.of_sorted(sorted(values))
+
+    @classmethod
+    def of_sorted(cls, ordered: Sequence[float]) -> Self:
         if not ordered:
             return cls()
         return cls(

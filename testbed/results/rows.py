@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,12 @@ from testbed.loadgen.generator import LoadResult
 from testbed.scheduling.core.outcomes import Origin
 from testbed.scheduling.core.records import Record, RequestRecord
 from testbed.workload.arrivals import Arrival
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Seconds = TypeVar("Seconds", float, "NDArray[np.float64]")  # one time, or a column of them
 
 OK = "ok"
 LOAD = Origin.LOAD  # Every row is compared with this, and looking up an enum's member is slow.
@@ -52,7 +59,7 @@ def unanswered_row(arrival: Arrival, warmup_s: float) -> Row:
     return Row(
         id=None,
         function=arrival.function,
-        intended_s=_round_s(arrival.at_s),
+        intended_s=round_s(arrival.at_s),
         outcome=CUT_SHORT,
         warmup=arrival.at_s < warmup_s,
     )
@@ -66,7 +73,7 @@ def answered_row(
     return Row(
         id=record.request,
         function=arrival.function,
-        intended_s=_round_s(arrival.at_s),
+        intended_s=round_s(arrival.at_s),
         outcome=_outcome_of(record),
         start=record.start,
         cold_reason=record.cold_reason,
@@ -171,11 +178,11 @@ def _accounting_problems(rows: list[Row], load: LoadResult, unmatched: int) -> l
     ]
 
 
-def _round_s(seconds: float) -> float:
+def round_s(seconds: Seconds) -> Seconds:
     """Round to the microsecond. `round` would take several times as long."""
     return (seconds * 1e6 + 0.5) // 1.0 / 1e6
 
 
-def to_ms(seconds: float) -> float:
-    """Convert to milliseconds, rounded to the microsecond as in `_round_s`."""
+def to_ms(seconds: Seconds) -> Seconds:
+    """Convert to milliseconds, rounded to the microsecond as in `round_s`."""
     return (seconds * 1e6 + 0.5) // 1.0 / 1e3

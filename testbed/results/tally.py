@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from testbed.results.rows import OK, Row
+from testbed.results.rows import OK
 from testbed.scheduling.core.outcomes import COLD_STARTS, Origin
 
 
@@ -25,23 +25,31 @@ class _Kind(NamedTuple):
     origin: str
     outcome: str
     start: str | None
+    cold_reason: str | None
+    delayed: int
+
+
+# A `_Kind` as a plain tuple, since making a named one for each call would slow a simulation.
+Kind = tuple[str, str, str, str | None, str | None, int]
 
 
 class CallTally:
     """Holds how many calls there were of each kind."""
 
     def __init__(self) -> None:
-        # The keys are plain tuples, since making a `_Kind` for each call would slow a simulation.
-        self._counts: Counter[tuple[str, str, str, str | None]] = Counter()
+        self._counts: Counter[Kind] = Counter()
 
-    def add(self, rows: Iterable[Row]) -> None:
-        self._counts.update([(row.function, row.origin, row.outcome, row.start) for row in rows])
+    def add(self, kinds: Iterable[Kind]) -> None:
+        self._counts.update(kinds)
 
     def starts(self) -> Counter[str | None]:
-        starts: Counter[str | None] = Counter()
-        for kind, count in self._kinds():
-            starts[kind.start] += count
-        return starts
+        return self._counted_by("start")
+
+    def cold_reasons(self) -> Counter[str | None]:
+        return self._counted_by("cold_reason")
+
+    def delayed(self) -> int:
+        return sum(count for kind, count in self._kinds() if kind.delayed)
 
     def of_load(self) -> CallCounts:
         return self.by_origin().get(Origin.LOAD, CallCounts())
@@ -55,6 +63,12 @@ class CallTally:
 
     def _kinds(self) -> list[tuple[_Kind, int]]:
         return [(_Kind(*kind), count) for kind, count in self._counts.items()]
+
+    def _counted_by(self, attribute: str) -> Counter[str | None]:
+        counts: Counter[str | None] = Counter()
+        for kind, count in self._kinds():
+            counts[getattr(kind, attribute)] += count
+        return counts
 
     def _grouped_by(self, attribute: str) -> dict[str, CallCounts]:
         groups: dict[str, CallCounts] = {}

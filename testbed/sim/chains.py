@@ -58,6 +58,8 @@ class Chains:
 
     def answered(self, record: RequestRecord) -> None:
         """Take note of any request's end, since it may be a parent, a child or both."""
+        if not self._parents:
+            return
         self._stop(record.request)
         parent = self._parents.get(record.parent or "")
         if parent is not None and record.request in parent.open_calls:

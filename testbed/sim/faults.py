@@ -47,6 +47,8 @@ class _InvokerCondition:
 class FallibleInvokers(SimulatedInvokers):
     """The simulator's `FaultTarget`. It intercepts the core's commands and the reports on them."""
 
+    _may_be_held_up = True
+
     def __init__(
         self,
         costs: Costs,

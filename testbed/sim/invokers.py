@@ -19,6 +19,8 @@ OnComputed = Callable[[float], None]  # It is told how long the computing took.
 class SimulatedInvokers:
     """Holds every machine's CPU, and the work in progress for each container."""
 
+    _may_be_held_up = False  # whether a fault can keep a command from its invoker
+
     def __init__(
         self,
         costs: Costs,
@@ -48,6 +50,13 @@ class SimulatedInvokers:
         # entry here, which holds the commands that came since.
         self._deferred: dict[str, list[Step]] = {}
 
+    def run_and_sleep(self, command: commands.Run, compute_s: float, run_s: float) -> None:
+        """Runs a call that makes no calls. Most have nothing to wait for before they sleep."""
+        if compute_s or self._may_be_held_up or command.container in self._deferred:
+            self.run(command, compute_s, partial(self._sleep, command, run_s))
+        else:
+            self._sleep(command, run_s, 0.0)
+
     def run(self, command: commands.Run, compute_s: float, on_computed: OnComputed) -> None:
         """A call first computes on one core, which may be contended. Then it sleeps, or calls."""
         container = command.container
@@ -67,7 +76,7 @@ class SimulatedInvokers:
         del self._computing[command.container][command.request]
         on_computed(self._event_queue.now - began_at)
 
-    def sleep(self, command: commands.Run, run_s: float, computed_s: float) -> None:
+    def _sleep(self, command: commands.Run, run_s: float, computed_s: float) -> None:
         """Ends a call after `run_s`."""
         transport_s = self._cpus[command.invoker].stretched_s(self._costs.call_ms)
         finished = events.RequestFinished(command.container, command.request, computed_s + run_s)

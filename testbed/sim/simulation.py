@@ -174,8 +174,7 @@ class Simulation:
         elif arrival.function in times.calls:
             self._chains.run(command, times.stated_plan(arrival), compute_s)
         else:
-            sleep = partial(self._invokers.sleep, command, times.run_s(arrival))
-            self._invokers.run(command, compute_s, sleep)
+            self._invokers.run_and_sleep(command, compute_s, times.run_s(arrival))
 
     def _answer(self, record: RequestRecord) -> None:
         position, arrival = self._unanswered.pop(record.request)

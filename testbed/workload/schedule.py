@@ -57,7 +57,7 @@ def _pattern_arrivals(
     offsets_s = sorted(pattern.times(random))
     gangs = pattern.gangs(position)
     for offset_s, (payload, http), gang in zip(offsets_s, contents, gangs, strict=False):
-        yield Arrival(start_s + offset_s, pattern.function, payload, gang=gang, http=http)
+        yield Arrival(start_s + offset_s, pattern.function, payload, None, gang, http)
 
 
 def _trace_arrivals(

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from random import Random
 from typing import NamedTuple, Self
@@ -18,12 +18,20 @@ from typing import NamedTuple, Self
 from testbed.functions.triggers import TIMER
 from testbed.util.csv_writing import encode_csv
 from testbed.util.text import plural
-from testbed.workload.arrivals import Arrival
+from testbed.workload.arrivals import NO_DATA, Arrival
 from testbed.workload.schema import FunctionEntry, Spacing
 
 MINUTE_S = 60
 MAX_LATENESS_S = 1  # A real timer is never exact, so a policy must not count on that.
 PERCENTILES = (0, 1, 25, 50, 75, 99, 100)
+# For each whole percentile up to 100: the known one below it, by position and by value, and the
+# distance to the next. Looking this up is faster than a search for every call.
+SEGMENTS = [
+    (position, float(low), float(high - low))
+    for position, (low, high) in enumerate(pairwise(PERCENTILES))
+    for _ in range(low, high)
+]
+SEGMENTS.append(SEGMENTS[-1])
 KEY_COLUMNS = ["HashApp", "HashFunction"]
 DURATION_COLUMNS = [f"percentile_Average_{percentile}" for percentile in PERCENTILES]
 WEIGHT_COLUMN = "Count"
@@ -38,14 +46,16 @@ class Durations(NamedTuple):
     percentiles_ms: tuple[float, ...]  # at each of PERCENTILES
     weight: float = 1.0
 
-    def ms_at(self, percentile: float) -> float:
-        """Interpolate linearly between the two nearest known percentiles."""
-        above = bisect(PERCENTILES, percentile, hi=len(PERCENTILES) - 1)
-        below = above - 1
-        fraction = (percentile - PERCENTILES[below]) / (PERCENTILES[above] - PERCENTILES[below])
-        low_ms = self.percentiles_ms[below]
-        high_ms = self.percentiles_ms[above]
-        return low_ms + fraction * (high_ms - low_ms)
+    def ms_at(self, percentiles: Sequence[float]) -> list[float]:
+        """Interpolate each linearly between the two nearest known percentiles."""
+        known_ms = self.percentiles_ms
+        durations_ms = []
+        for percentile in percentiles:
+            below, begins_at, width = SEGMENTS[int(percentile)]
+            low_ms = known_ms[below]
+            fraction = (percentile - begins_at) / width
+            durations_ms.append(low_ms + fraction * (known_ms[below + 1] - low_ms))
+        return durations_ms
 
 
 @dataclass
@@ -64,12 +74,18 @@ class CountedFunction:
         """The total weight before each distribution, and then that of them all."""
         return list(accumulate((durations.weight for durations in self.durations), initial=0))
 
-    def draw_duration_ms(self, random: Random) -> float:
-        """One random number picks both a distribution, by its weight, and a point in it."""
-        point = random.random() * self._weights_before[-1]
-        position = bisect(self._weights_before, point, hi=len(self.durations)) - 1
-        durations = self.durations[position]
-        return durations.ms_at(100 * (point - self._weights_before[position]) / durations.weight)
+    def durations_ms(self, draws: Sequence[float]) -> list[float]:
+        """Each random number picks both a distribution, by its weight, and a point in it."""
+        if len(self.durations) == 1 and self.durations[0].weight == 1:
+            return self.durations[0].ms_at([100 * draw for draw in draws])
+        durations_ms = []
+        for draw in draws:
+            point = draw * self._weights_before[-1]
+            position = bisect(self._weights_before, point, hi=len(self.durations)) - 1
+            durations = self.durations[position]
+            percentile = 100 * (point - self._weights_before[position]) / durations.weight
+            durations_ms += durations.ms_at([percentile])
+        return durations_ms
 
 
 @dataclass
@@ -135,24 +151,25 @@ class PerMinuteTrace:
         names = [function.name for function in self._evenly_spaced]
         return {name: Random(f"{seed}/{name}").random() for name in names}
 
-    def _draw_minute(
-        self, minute: int, phases: dict[str, float], random: Random
-    ) -> Iterator[Arrival]:
+    def _draw_minute(self, minute: int, phases: dict[str, float], random: Random) -> list[Arrival]:
         # How long a minute and a millisecond of the trace last in the replay.
         minute_s = MINUTE_S / self.speedup
         millisecond_s = 1e-3 / self.speedup
+        calls = []
         for function in self.counted_functions:
             count = function.calls_per_minute[minute]
-            phase = phases.get(function.name)
-            for number in range(count):
-                if phase is None:
-                    part_of_minute = random.random()
-                else:
-                    lateness_s = random.random() * MAX_LATENESS_S
-                    part_of_minute = (number + phase) / count + lateness_s / MINUTE_S
-                at_s = (minute + part_of_minute) * minute_s
-                duration_s = function.draw_duration_ms(random) * millisecond_s
-                yield Arrival(at_s, function.name, duration_s=duration_s)
+            if not count:
+                continue
+            draws = [random.random() for _ in range(2 * count)]
+            parts_of_minute = draws[0::2]
+            if function.name in phases:
+                parts_of_minute = _spaced_evenly(parts_of_minute, phases[function.name])
+            durations_ms = function.durations_ms(draws[1::2])
+            calls += [
+                Arrival((minute + part) * minute_s, function.name, NO_DATA, ms * millisecond_s)
+                for part, ms in zip(parts_of_minute, durations_ms, strict=True)
+            ]
+        return calls
 
     def without_unused_triggers(self) -> Self:
         """Drop the triggers, unless the arrivals depend on them."""
@@ -185,3 +202,11 @@ class PerMinuteTrace:
         if self.spacing != "random":
             entry["arrivals"] = self.spacing
         return entry, files
+
+
+def _spaced_evenly(draws: Sequence[float], phase: float) -> list[float]:
+    """How far into their minute a timer's calls come. Each random number is one's lateness."""
+    return [
+        (number + phase) / len(draws) + draw * MAX_LATENESS_S / MINUTE_S
+        for number, draw in enumerate(draws)
+    ]
