@@ -1,10 +1,9 @@
 """Explains in plain words what happened to one request or container, and why."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import takewhile
+from functools import cache, cached_property
 from math import inf
 
 from testbed.api.models import Explanation
@@ -21,6 +20,7 @@ from testbed.observability.explain_container import (
     describe_victims,
 )
 from testbed.observability.history import ContainerHistory, RunHistory
+from testbed.observability.lifetimes import Lifetimes
 from testbed.scheduling.core.lifecycle import AVAILABLE, LIVE, Phase
 from testbed.scheduling.core.outcomes import COLD_STARTS, ColdReason, Origin, Start
 from testbed.scheduling.core.records import RequestRecord
@@ -48,6 +48,12 @@ class Explainer:
     @cached_property
     def _drawer(self) -> TreeDrawer:
         return TreeDrawer(self.history.requests)
+
+    @cached_property
+    def lifetimes_of(self) -> Callable[[str], Lifetimes]:
+        """Indexes a function's containers when it is first asked about."""
+        containers = self.history.containers_by_function
+        return cache(lambda function: Lifetimes(containers[function]))
 
     def explain(
         self, request: RequestRecord, client_latency_ms: float | None = None
@@ -99,11 +105,7 @@ class _ExplanationWriter:
         self._is_cold = request.start in COLD_STARTS
         # The container that the request got, if any.
         self._container = self._history.containers.get(request.container or "")
-        # The containers that its function had had by the time of its outcome.
-        oldest_first = self._history.containers_by_function[request.function]
-        self._function_containers = list(
-            takewhile(lambda container: container.times[0] <= request.at, oldest_first)
-        )
+        self._lifetimes = explainer.lifetimes_of(request.function)
         self._phases_on_arrival = self._find_phases_on_arrival()
 
     def headline(self) -> str:
@@ -209,7 +211,7 @@ class _ExplanationWriter:
         """The phase of each live container that the function had when the request arrived."""
         position = self._arrival_position()
         phases = {}
-        for container in self._function_containers:
+        for container in self._lifetimes.overlapping(self._arrived_at, self._request.at):
             phase = container.phase_at(self._arrived_at, before_position=position)
             if phase is not None and phase in LIVE:
                 phases[container] = phase
@@ -241,21 +243,14 @@ class _ExplanationWriter:
     def _last_removed_container(self) -> ContainerHistory | None:
         """The container whose removal best explains the cold start."""
         reason = self._request.cold_reason
-        candidates = [
-            container
-            for container in self._function_containers
-            if container.removed_at <= self._waited_until
-            and reason in (ColdReason.ALL_BUSY, container.removal_reason)
-        ]
+        wanted_reason = None if reason is ColdReason.ALL_BUSY else reason
+        last = self._lifetimes.last_removed(self._waited_until, wanted_reason)
         # A request that loses its container is routed again, so the removal may follow its
         # arrival. Otherwise, a removal before its arrival is the better explanation.
         may_have_lost_container = bool(self._phases_on_arrival) and reason in REMOVAL_PHRASES
-        if not may_have_lost_container:
-            before_arrival = [
-                container for container in candidates if container.removed_at <= self._arrived_at
-            ]
-            candidates = before_arrival or candidates
-        return max(candidates, key=lambda container: container.removed_at, default=None)
+        if may_have_lost_container:
+            return last
+        return self._lifetimes.last_removed(self._arrived_at, wanted_reason) or last
 
     def _describe_why_chosen(self, container: ContainerHistory) -> str:
         if not self._request.waited_s:
