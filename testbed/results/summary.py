@@ -1,7 +1,7 @@
 """The summary of a run, which `run --json` prints and run.json holds."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
@@ -9,7 +9,6 @@ from msgspec.structs import asdict
 from testbed.faults.spec import Action
 from testbed.platforms.catalog import LOCAL
 from testbed.platforms.emulation import Launches, launches_on
-from testbed.results.aggregator import Aggregator
 from testbed.results.emulation import EmulationSummary
 from testbed.results.lag import DEFAULT_LAG_BOUNDS, MAX_LAG_VARIABLE, LagBounds
 from testbed.results.metrics import FAILED_REQUESTS, Distribution, Metrics
@@ -23,6 +22,9 @@ from testbed.util.text import format_list, plural
 from testbed.workload.loader import Workload
 from testbed.workload.run_plan import RunPlan
 from testbed.workload.schedule import end_of_load_s
+
+if TYPE_CHECKING:  # It imports numpy, which reading a summary does not need.
+    from testbed.results.aggregator import Aggregator
 
 # Problems are recognised by how they start.
 INTERRUPTED = "it was interrupted"
@@ -98,7 +100,7 @@ class Summary(Metrics, kw_only=True):
 def summarise(
     run: RunPlan,
     policy: PolicyChoice,
-    aggregator: Aggregator,
+    aggregator: "Aggregator",
     problems: list[str],
     provenance: Provenance,
     sent_for_s: float = 0,
@@ -130,7 +132,7 @@ def summarise(
 
 def summary_of(
     metrics: Metrics,
-    aggregator: Aggregator,
+    aggregator: "Aggregator",
     name: str,
     policy: str,
     platform: str,
@@ -181,7 +183,7 @@ def _expectations(workload: Workload, metrics: Metrics) -> list[Expectation]:
     ]
 
 
-def _served_on(aggregator: Aggregator) -> dict[str, dict[str, int]]:
+def _served_on(aggregator: "Aggregator") -> dict[str, dict[str, int]]:
     served_on: dict[str, dict[str, int]] = {}
     for (function, invoker), calls in sorted(aggregator.successes_by_invoker.items()):
         calls_by_invoker = served_on.setdefault(function, {})
@@ -220,7 +222,7 @@ def _policy_notes(run: RunPlan, policy: PolicyChoice) -> list[str]:
     return [f"Note that {note}." for note in policy.notes(invokers)]
 
 
-def _failure_notes(metrics: Metrics, aggregator: Aggregator) -> Iterator[str]:
+def _failure_notes(metrics: Metrics, aggregator: "Aggregator") -> Iterator[str]:
     if metrics.requests.failed:
         yield "Latency and wait leave out failed requests, which flatters a run that has them."
     if aggregator.warmup_failures:
@@ -242,7 +244,7 @@ def _internal_call_notes(origins: dict[str, CallCounts]) -> Iterator[str]:
         yield f"{format_list(failures)} failed, which `requests.failed` and `expect` leave out."
 
 
-def _missed_fault_notes(workload: Workload, aggregator: Aggregator) -> Iterator[str]:
+def _missed_fault_notes(workload: Workload, aggregator: "Aggregator") -> Iterator[str]:
     planned = sum(fault.action is not Action.RESTORE for fault in workload.file.faults or [])
     missed = planned - len(aggregator.faults.outcomes())
     if missed > 0:

@@ -48,20 +48,18 @@ class Chains:
         self._request_ids = request_ids
         self._submit = submit
         self._tell_core = tell_core
-        self._parents: dict[str, _Parent] = {}  # by request
+        self.parents: dict[str, _Parent] = {}  # by request
 
     def run(self, command: commands.Run, plan: CallPlan, compute_s: float) -> None:
         self._stop(command.request)  # It may have been sent to a container that failed.
         parent = _Parent(command, plan)
-        self._parents[command.request] = parent
+        self.parents[command.request] = parent
         self._invokers.run(command, compute_s, partial(self._begin, parent))
 
     def answered(self, record: RequestRecord) -> None:
         """Take note of any request's end, since it may be a parent, a child or both."""
-        if not self._parents:
-            return
         self._stop(record.request)
-        parent = self._parents.get(record.parent or "")
+        parent = self.parents.get(record.parent or "")
         if parent is not None and record.request in parent.open_calls:
             self._reply(parent, record.request, _failure_caused_by(record))
 
@@ -74,7 +72,7 @@ class Chains:
 
     def _stop(self, request: str) -> None:
         """A parent that ends early hangs up on the children that it waits for."""
-        parent = self._parents.pop(request, None)
+        parent = self.parents.pop(request, None)
         if parent is None:
             return
         for child in parent.open_calls:
@@ -130,7 +128,7 @@ class Chains:
             self._invokers.reply(parent.command, run_s, parent.failure or parent.plan.failure)
 
     def _is_running(self, parent: _Parent) -> bool:
-        return self._parents.get(parent.command.request) is parent
+        return self.parents.get(parent.command.request) is parent
 
 
 def _failure_caused_by(child: RequestRecord) -> Failure | None:

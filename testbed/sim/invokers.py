@@ -31,6 +31,7 @@ class SimulatedInvokers:
         report: Callable[[events.Event], None],
     ) -> None:
         self._costs = costs
+        self._call_s = costs.call_ms / 1e3
         self._times = times
         self._event_queue = event_queue
         self._report = report
@@ -78,13 +79,13 @@ class SimulatedInvokers:
 
     def _sleep(self, command: commands.Run, run_s: float, computed_s: float) -> None:
         """Ends a call after `run_s`."""
-        transport_s = self._cpus[command.invoker].stretched_s(self._costs.call_ms)
+        transport_s = self._call_s * self._cpus[command.invoker].stretch
         finished = events.RequestFinished(command.container, command.request, computed_s + run_s)
         self._event_queue.add(self._event_queue.now + run_s + transport_s, self._report, finished)
 
     def reply(self, command: commands.Run, run_s: float, failure: Failure | None) -> None:
         """Ends a call that has run for `run_s` by now."""
-        transport_s = self._cpus[command.invoker].stretched_s(self._costs.call_ms)
+        transport_s = self._call_s * self._cpus[command.invoker].stretch
         finished = events.RequestFinished(command.container, command.request, run_s, failure)
         self._event_queue.add(self._event_queue.now + transport_s, self._report, finished)
 

@@ -64,7 +64,7 @@ class Simulation:
         self._replies: list[Reply] = []
         self._sink: BatchSink = lambda records, replies: None
         self._unanswered: dict[str, tuple[int, Arrival]] = {}  # by request, with its position
-        self._request_ids = (f"r{number}" for number in count(1))
+        self._request_ids = map("r{}".format, count(1))
         self._positions = count()
         self._timer_at = inf
         self._load_has_ended = False
@@ -133,9 +133,10 @@ class Simulation:
 
     def _send(self, arrivals: list[Arrival]) -> None:
         for arrival in arrivals:
-            if self._timers.next_due_s < arrival.at_s:
-                self._fire_timers_before(arrival.at_s)
-            self._event_queue.advance_to(self._load_began_at + arrival.at_s)
+            at_s = arrival.at_s
+            if self._timers.next_due_s < at_s:
+                self._fire_timers_before(at_s)
+            self._event_queue.advance_to(self._load_began_at + at_s)
             request = next(self._request_ids)
             self._unanswered[request] = (next(self._positions), arrival)
             self._handle(
@@ -175,11 +176,6 @@ class Simulation:
             self._chains.run(command, times.stated_plan(arrival), compute_s)
         else:
             self._invokers.run_and_sleep(command, compute_s, times.run_s(arrival))
-
-    def _answer(self, record: RequestRecord) -> None:
-        position, arrival = self._unanswered.pop(record.request)
-        self._replies.append((position, arrival, record))
-        self._chains.answered(record)
 
     # Before and after the load
 
@@ -260,7 +256,11 @@ class Simulation:
             if type(command) is commands.Run:
                 self._run_call(command)
             elif type(command) is commands.Answer:
-                self._answer(command.record)
+                record = command.record
+                position, arrival = self._unanswered.pop(record.request)
+                self._replies.append((position, arrival, record))
+                if self._chains.parents:
+                    self._chains.answered(record)
             elif type(command) is commands.SetTimer:
                 self._timer_at = max(command.at, self._event_queue.now)
                 self._event_queue.add(self._timer_at, self._fire_timer, self._timer_at)
