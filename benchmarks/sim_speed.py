@@ -37,8 +37,8 @@ def measure() -> Iterator[str]:
         "The same, ten times as long": poisson(5000, AMPLE_MEMORY),
         "Poisson, 4 x 64Gi, `adaptive`": poisson(2000, AMPLE_MEMORY, "adaptive"),
         "Poisson, 4 x 8Gi": poisson(1000, "8Gi"),
-        "Azure 2019, 16 x 16Gi": _azure(16, "16Gi"),
-        "Its first hour, 4 x 4Gi": _azure(4, "4Gi", duration="1h"),
+        "Azure 2019, 16 x 16Gi": azure(16, "16Gi"),
+        "Its first hour, 4 x 4Gi": azure(4, "4Gi", duration="1h"),
     }
     rows = [_row(title, _simulate(workload, "run")) for title, workload in cases.items()]
     policies = ["--policy=cas", "--policy=cas"]
@@ -54,7 +54,7 @@ def _row(title: str, usage: Usage) -> list[str]:
     return [title, f"{usage.requests:,}", f"{usage.failed:,}", f"{rate:,.0f}"]
 
 
-def _azure(invokers: int, memory: str, **window: str) -> str:
+def azure(invokers: int, memory: str, **window: str) -> str:
     cluster = {"invokers": invokers, "memory": memory}
     load = [{"trace": str(trace_path(AZURE_2019)), **window}]
     return json.dumps({"policy": "cas", "cluster": cluster, "load": load})

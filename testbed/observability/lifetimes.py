@@ -28,7 +28,8 @@ class Lifetimes:
         ]
         # By reason, and under None for any reason. Of those removed at once, the oldest is last.
         self._removed = defaultdict[str | None, list[ContainerHistory]](list)
-        for container in sorted(reversed(containers), key=removed_at):
+        newest_first = reversed(containers)
+        for container in sorted(newest_first, key=removed_at):
             self._removed[None].append(container)
             self._removed[container.removal_reason].append(container)
 
