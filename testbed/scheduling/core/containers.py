@@ -103,6 +103,8 @@ class ContainerManager:
         """Provisioned and on-demand launches take turns, so that neither holds up the other."""
         if not self._cluster.has_constraints:  # A minimum is a constraint.
             return self._policy_runner.most_urgent(ready)
+        if len(engine.backlog) == 1 and self._policy_runner.policy.urgency is None:
+            return next(ready, None)
         for_minimums, for_policy = tee(ready)
         provisioned = (launch for launch in for_minimums if launch.function.is_provisioned)
         on_demand = (launch for launch in for_policy if not launch.function.is_provisioned)

@@ -380,7 +380,7 @@ class Launch(Struct):
     reason: str = ""
 
     def memory_beyond_victims(self) -> int:
-        inherited = sum(victim.reserved for victim in self.victims)
+        inherited = sum(victim.reserved for victim in self.victims) if self.victims else 0
         return max(0, self.queue.function.spec.memory - inherited)
 
 

@@ -1,6 +1,6 @@
 """Which of a policy's answers the core accepts. Each check returns the answer to act on."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from math import isnan
 from numbers import Real
@@ -97,8 +97,8 @@ def check_plan(plan: object, cluster: Cluster) -> Plan:
     if not isinstance(plan, (list, tuple)) or not all(map(_is_launch, plan)):
         raise _wrong_type("place", "a list of Launch(queue, invoker, victims, reason)", plan)
     claimed: set[Container] = set()
-    memory_needed: Counter[Invoker] = Counter()
-    launches: Counter[Queue] = Counter()
+    memory_needed: dict[Invoker, int] = defaultdict(int)
+    launches: dict[Queue, int] = defaultdict(int)
     for launch in plan:
         queue = launch.queue
         invoker = launch.invoker

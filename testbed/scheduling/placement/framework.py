@@ -26,6 +26,7 @@ from testbed.scheduling.policies.kubernetes import MIN_INVOKERS_SCORED
 MAX_PERCENT_SCORED = 50
 MIN_PERCENT_SCORED = 5
 INVOKERS_PER_PERCENT = 125
+STRETCH_PER_SAMPLE = 4
 
 # A score is multiplied by this, which leaves room for a tie-break.
 RANKS_PER_POINT = 2
@@ -141,12 +142,17 @@ class Framework:
         if self._snapshot is not None:
             self._snapshot.mark_stale(invoker)
 
+    def container_launched(self, invoker: Invoker, function: Function | None) -> None:
+        if self._snapshot is not None:
+            self._snapshot.mark_launched(invoker, function)
+
     @property
     def snapshot(self) -> ClusterSnapshot:
         """The snapshot, which reading this property brings up to date."""
         if self._snapshot is None:
             self._snapshot = ClusterSnapshot(self._cluster)
-        self._snapshot.refresh()
+        if self._snapshot.stale:
+            self._snapshot.refresh()
         return self._snapshot
 
     def plugins(self, function: Function) -> list[Plugin]:
@@ -218,23 +224,27 @@ class Framework:
         for plugin in self.plugins(function):
             for reason, mask in plugin.filter(function, snapshot):
                 rejections.append(Rejection(plugin, reason, mask))
-                feasible &= ~mask
+                np.greater(feasible, mask, out=feasible)  # `feasible &= ~mask`, in one pass
         return FilterResult(snapshot, rejections, feasible)
 
     # Scoring
 
     def sample(self, function: Function, feasible: Mask) -> IntArray:
         """The positions to score. A large cluster gives only some, from where the last ended."""
-        profile = self._profiles.get(_profile_name(function), Profile())
+        profile = self._profiles.get(_profile_name(function)) or Profile()
         wanted = how_many_to_score(len(feasible), profile.percentage_of_nodes_to_score)
-        positions = feasible.nonzero()[0]
-        if len(positions) <= wanted:
-            return positions
-        first = int(positions.searchsorted(self._next_sample_from % len(feasible)))
-        sample = positions[first : first + wanted]
-        if len(sample) < wanted:  # wrap around
-            sample = np.concatenate([sample, positions[: wanted - len(sample)]])
-        self._next_sample_from = int(sample[-1]) + 1
+        if np.count_nonzero(feasible) <= wanted:
+            return feasible.nonzero()[0]
+        first = self._next_sample_from % len(feasible)
+        # The next stretch usually has enough, and is quicker to search than the whole cluster.
+        sample = feasible[first : first + STRETCH_PER_SAMPLE * wanted].nonzero()[0][:wanted]
+        if len(sample) == wanted:
+            sample += first
+        else:
+            positions = feasible.nonzero()[0]
+            ahead = positions[positions.searchsorted(first) :]
+            sample = np.concatenate([ahead, positions])[:wanted]  # wrap around
+        self._next_sample_from = sample.item(-1) + 1
         return sample
 
     def scores(self, function: Function, candidates: IntArray) -> dict[Plugin, IntArray]:
@@ -249,15 +259,22 @@ class Framework:
 
     def totals(self, function: Function, candidates: IntArray) -> IntArray:
         """The weighted sum of each candidate's scores."""
+        snapshot = self.snapshot
         totals = np.zeros(len(candidates), np.int64)
-        for plugin, scores in self.scores(function, candidates).items():
-            totals += plugin.weight * scores
+        for plugin in self.plugins(function):
+            scores = plugin.score(function, snapshot, candidates)
+            if scores is not None:
+                totals += scores if plugin.weight == 1 else plugin.weight * scores
         return totals
 
     def ranks(self, function: Function, candidates: IntArray) -> IntArray:
         """Numbers in the order of `totals`, in which a tie goes to an invoker with free room."""
-        has_free_room = ~self.snapshot.must_evict(function, candidates)
-        return RANKS_PER_POINT * self.totals(function, candidates) + has_free_room
+        ranks = self.totals(function, candidates)
+        ranks *= RANKS_PER_POINT
+        snapshot = self.snapshot
+        if snapshot.fits_everywhere(function):
+            return ranks + 1
+        return ranks + ~snapshot.must_evict(function, candidates)
 
 
 def how_many_to_score(invokers: int, percentage: int | None) -> int:

@@ -57,6 +57,15 @@ class NodeSelection:
         """
         snapshot = self._framework.snapshot
         position = snapshot.positions[invoker]
+        if not given and snapshot.fits_in_free(function, position):
+            return []
+        return self._find_victims(function, invoker, given)
+
+    def _find_victims(
+        self, function: Function, invoker: Invoker, given: Sequence[Container]
+    ) -> list[Container] | None:
+        snapshot = self._framework.snapshot
+        position = snapshot.positions[invoker]
         anchors = anchors_of(function, snapshot)
         lacking = {
             resource: amount - int(snapshot.free[resource][position])
@@ -100,11 +109,11 @@ class NodeSelection:
         """
         for _ in range(len(candidates)):
             best = scores.argmax()
-            scores[best] = -1
             invoker = self._framework.snapshot.invokers[candidates[best]]
             victims = self.choose_victims(function, invoker)
             if victims is not None:
                 return Candidate(invoker, victims)
+            scores[best] = -1
         return None
 
     def _eviction_order(self, function: Function, invoker: Invoker) -> list[Container]:

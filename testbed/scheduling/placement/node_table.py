@@ -17,6 +17,7 @@ from testbed.scheduling.core.specs import CONTAINERS, CPU, MEMORY
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 UNLIMITED = 2**55  # larger than any amount, yet safe to multiply by 100 in 64 bits
+FEW_DOMAINS = 8  # For this many, every possible mask of domains can be kept.
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]  # True or False for each invoker
@@ -83,6 +84,15 @@ class NodeTable:
 
     def domains(self, key: str) -> Domains:
         return self.remember((Domains, key), lambda: self._find_domains(key))
+
+    def spread(self, domains: Domains, by_domain: Mask) -> Mask:
+        """For each invoker, its domain's entry. The answer may be shared, so do not change it."""
+        if len(domains.values) > len(self.invokers):  # each invoker is a domain, as by hostname
+            return by_domain[:-1].copy()
+        if len(domains.values) > FEW_DOMAINS:
+            return by_domain[domains.of_invoker]
+        key = (id(domains), by_domain.tobytes())
+        return self.remember(key, lambda: by_domain[domains.of_invoker])
 
     def _find_domains(self, key: str) -> Domains:
         labels = [_label_of(invoker, key) for invoker in self.invokers]

@@ -39,6 +39,7 @@ from testbed.scheduling.placement.settings import Descheduling, Namespace, Profi
 # Every record is compared with these, and on Python 3.11 a look-up on the enum is slow.
 QUEUED = Phase.QUEUED
 GONE = Phase.GONE
+UNDER_WAY = frozenset({Phase.STARTING, Phase.INITIALISING})
 
 
 class Placer:
@@ -266,13 +267,23 @@ class Placer:
         self._descheduler.containers_changed()
         invoker = self._cluster.invokers.get(record.invoker)
         if invoker is not None:
-            self.framework.containers_changed(invoker)
+            self._update_snapshot(record, invoker)
         if record.phase is QUEUED and invoker and invoker.spec.traits.taints:
             self._drainer.update_taint_timers(self._cluster.containers[record.container])
         elif record.phase is GONE:
             self._drainer.cancel_taint_timers(record.container)
         if record.phase is not BUSY and (self._gangs.waiting or self._blocked.unschedulable):
             self._retry_unschedulable()
+
+    def _update_snapshot(self, record: ContainerRecord, invoker: Invoker) -> None:
+        if record.phase in UNDER_WAY:
+            self.framework.container_launched(invoker, None)
+            return
+        container = self._cluster.containers.get(record.container)
+        if record.phase is QUEUED and container and not container.victims:
+            self.framework.container_launched(invoker, container.function)
+        else:
+            self.framework.containers_changed(invoker)
 
     def invokers_changed(self) -> None:
         self.framework.clear_caches()

@@ -77,7 +77,7 @@ def cache_key(*values: object) -> bytes:
 
 def normalize_score(raw: IntArray) -> IntArray:
     """Scale raw scores so that the largest becomes `MAX_SCORE`."""
-    largest = raw.max()
+    largest = raw.item(raw.argmax())  # several times quicker than `max` for a small array
     if not largest:
         return np.zeros_like(raw)
     scaled: IntArray = MAX_SCORE * raw // largest

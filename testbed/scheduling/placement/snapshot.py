@@ -1,8 +1,9 @@
 """The cluster as arrays, which is what plug-ins read.
 
 When a container changes, its invoker is marked stale. The invoker's entries are later counted
-afresh from its containers, so nothing here can drift from the core. A dry run lays assumed changes
-over the real ones, so that the same plug-ins can judge a decision before it is made.
+afresh from its containers, so nothing here can drift from the core. Only a launch in free memory
+is simply added, since every placement brings one. A dry run lays assumed changes over the real
+ones, so that the same plug-ins can judge a decision before it is made.
 """
 
 from collections import Counter, defaultdict
@@ -12,11 +13,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from testbed.scheduling.core.lifecycle import Phase
-from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, OrderedSet
+from testbed.scheduling.core.model import Cluster, Container, Function, Invoker
 from testbed.scheduling.core.specs import MEMORY
 from testbed.scheduling.placement.node_table import UNLIMITED, IntArray, Mask, NodeTable
 from testbed.scheduling.placement.topology_counts import (
     NO_CONTAINERS,
+    ONE_LIVE,
     ContainerCount,
     TopologyCounts,
 )
@@ -40,7 +42,10 @@ class ClusterSnapshot(NodeTable):
         self.lowest_priority = np.full(len(self.invokers), UNLIMITED)
         self.counts = TopologyCounts(self)
         self.version = 0  # rises with every change, so that callers can cache by it
-        self._stale: OrderedSet[Invoker] = dict.fromkeys(self.invokers)
+        # For each stale invoker, the functions to add a container of, or None to count it afresh.
+        self.stale: dict[Invoker, list[Function] | None] = {}
+        self._least_free: dict[str, int] = {}  # a cache, by resource
+        self._amounts: dict[Function, dict[str, int]] = {}
 
         # What a dry run assumes.
         self._gone: set[Container] = set()
@@ -52,11 +57,20 @@ class ClusterSnapshot(NodeTable):
             self.counts.register(function)
             if function.provisioned is not None:
                 self.counts.register(function.provisioned)
+        by_position = {}
+        for position, invoker in reversed(list(enumerate(self.invokers))):
+            self._recount_resources(invoker)
+            by_position[position] = self._count_containers(invoker)
+        self.counts.fill(by_position)
 
     def amounts(self, function: Function) -> dict[str, int]:
         """What one container takes of each resource that some invoker has a limit on."""
-        wanted = {MEMORY: function.spec.memory, **function.spec.needs.amounts}
-        return {resource: wanted[resource] for resource in wanted if resource in self.capacity}
+        amounts = self._amounts.get(function)
+        if amounts is None:
+            wanted = {MEMORY: function.spec.memory, **function.spec.needs.amounts}
+            amounts = {name: amount for name, amount in wanted.items() if name in self.capacity}
+            self._amounts[function] = amounts
+        return amounts
 
     def must_evict(self, function: Function, positions: IntArray | slice = slice(None)) -> Mask:
         """The invokers where too little is free for the function."""
@@ -65,6 +79,22 @@ class ClusterSnapshot(NodeTable):
             if resource in self.free:
                 is_short |= self.free[resource][positions] < amount
         return is_short
+
+    def fits_everywhere(self, function: Function) -> bool:
+        """Whether every invoker has enough free. If so, no arrays need be compared."""
+        for resource, amount in self.amounts(function).items():
+            if resource not in self._least_free:
+                self._least_free[resource] = int(self.free[resource].min(initial=UNLIMITED))
+            if self._least_free[resource] < amount:
+                return False
+        return True
+
+    def fits_in_free(self, function: Function, position: int) -> bool:
+        """The opposite of `must_evict`, for one invoker."""
+        for resource, amount in self.amounts(function).items():
+            if self.free[resource].item(position) < amount:
+                return False
+        return True
 
     def is_evictable(self, container: Container) -> bool:
         """Whether the container is idle or terminating, and nothing has claimed it."""
@@ -122,32 +152,61 @@ class ClusterSnapshot(NodeTable):
     # Keeping up to date
 
     def mark_stale(self, invoker: Invoker) -> None:
-        self._stale[invoker] = None
+        self.stale[invoker] = None
+        self.version += 1
+
+    def mark_launched(self, invoker: Invoker, function: Function | None) -> None:
+        """A launch with no victims has been queued, or with None, a launch has only moved on."""
+        added = self.stale.setdefault(invoker, [])
+        if added is not None and function is not None:
+            added.append(function)
         self.version += 1
 
     def refresh(self) -> None:
-        while self._stale:
-            invoker, _ = self._stale.popitem()
-            self._recount_resources(invoker)
-            self._recount_containers(invoker)
+        while self.stale:
+            invoker, added = self.stale.popitem()
+            if added is None:
+                self._least_free.clear()
+                self._recount_resources(invoker)
+                self.counts.update(self.positions[invoker], self._count_containers(invoker))
+            else:
+                for function in added:
+                    self._add_container(function, self.positions[invoker])
+
+    def _add_container(self, function: Function, position: int) -> None:
+        for resource, amount in self.amounts(function).items():
+            free = self.free[resource].item(position) - amount
+            self.free[resource][position] = free
+            self.room[resource][position] = self.room[resource].item(position) - amount
+            if free < self._least_free.get(resource, free):
+                self._least_free[resource] = free
+        if function.priority < self.lowest_priority.item(position):
+            self.lowest_priority[position] = function.priority
+        self.counts.add_one(position, function)
 
     def _recount_resources(self, invoker: Invoker) -> None:
         held: dict[str, int] = defaultdict(int)
         evictable: dict[str, int] = defaultdict(int)
         held[MEMORY] = invoker.reserved
         has_other_resources = len(self.capacity) > 1
+        has_unused = invoker.available or invoker.terminating
         for container in invoker.containers:
             if container in self._gone:
                 held[MEMORY] -= container.reserved
                 continue
-            if self.is_evictable(container):
+            if has_unused and self.is_evictable(container):
                 evictable[MEMORY] += container.reserved
                 if has_other_resources:
                     _add_amounts(evictable, container.function)
             # A victim's resources are counted with the launch that claims them.
             is_victim = container.claimed_by is not None or container in self._victims
-            if has_other_resources and not is_victim:
+            if is_victim or not has_other_resources:
+                continue
+            if container.victims:
                 _add_amounts(held, container.function, container.victims)
+            else:  # the usual case is spared a call
+                for resource, amount in container.function.spec.needs.amounts.items():
+                    held[resource] += amount
         for (function, victims), count in self._launches.get(invoker, NO_LAUNCHES).items():
             inherited = sum(victim.reserved for victim in victims)
             held[MEMORY] += count * max(0, function.spec.memory - inherited)
@@ -155,11 +214,12 @@ class ClusterSnapshot(NodeTable):
 
         position = self.positions[invoker]
         for resource, capacity in self.capacity.items():
-            free = int(capacity[position]) - held[resource]
+            free = capacity.item(position) - held[resource]
             self.free[resource][position] = free
             self.room[resource][position] = free + evictable[resource]
 
-    def _recount_containers(self, invoker: Invoker) -> None:
+    def _count_containers(self, invoker: Invoker) -> dict[Function, ContainerCount]:
+        """Also sets the invoker's `lowest_priority`."""
         counts: dict[Function, ContainerCount] = {}
         lowest_priority = UNLIMITED
         for container in invoker.containers:
@@ -167,16 +227,20 @@ class ClusterSnapshot(NodeTable):
                 continue
             function = container.function
             is_live = container.phase is not REMOVING and container not in self._victims
-            total, live = counts.get(function, NO_CONTAINERS)
-            counts[function] = ContainerCount(total + 1, live + is_live)
-            lowest_priority = min(lowest_priority, function.priority if is_live else -UNLIMITED)
+            if is_live and function not in counts:
+                counts[function] = ONE_LIVE  # the usual case makes no object
+            else:
+                total, live = counts.get(function, NO_CONTAINERS)
+                counts[function] = ContainerCount(total + 1, live + is_live)
+            priority = function.priority if is_live else -UNLIMITED
+            if priority < lowest_priority:
+                lowest_priority = priority
         for (function, _), count in self._launches.get(invoker, NO_LAUNCHES).items():
             total, live = counts.get(function, NO_CONTAINERS)
             counts[function] = ContainerCount(total + count, live + count)
 
-        position = self.positions[invoker]
-        self.lowest_priority[position] = lowest_priority
-        self.counts.update(position, counts)
+        self.lowest_priority[self.positions[invoker]] = lowest_priority
+        return counts
 
 
 def _add_amounts(

@@ -29,6 +29,7 @@ class ContainerCount(NamedTuple):
 
 
 NO_CONTAINERS = ContainerCount(0, 0)
+ONE_LIVE = ContainerCount(1, 1)
 
 
 @dataclass(eq=False)
@@ -40,17 +41,38 @@ class DomainCounts:
     live_only: bool
     within: Mask | None = None  # the invokers that count; by default, all that have the label
     by_domain: NDArray[np.int32] = field(init=False)
+    is_occupied: Mask = field(init=False)  # by domain: whether its count is above zero
     total: int = 0
 
     def __post_init__(self) -> None:
         self.by_domain = np.zeros(len(self.domains.values), np.int32)
+        self.is_occupied = np.zeros(len(self.domains.values), np.bool_)
+        # A memoryview reads and writes one entry several times faster than its array does.
+        self._is_counted = (self.domains.has_key if self.within is None else self.within).data
+        self._domain_of = self.domains.of_invoker.data
+        self._counts = self.by_domain.data
+        self._is_occupied = self.is_occupied.data
 
     def add(self, position: int, change: ContainerCount) -> None:
-        is_counted = self.domains.has_key if self.within is None else self.within
-        if is_counted[position]:
+        if self._is_counted[position]:
             amount = change.live if self.live_only else change.total
-            self.by_domain[self.domains.of_invoker[position]] += amount
+            domain = self._domain_of[position]
+            count = self._counts[domain] + amount
+            self._counts[domain] = count
+            self._is_occupied[domain] = count > 0
             self.total += amount
+
+    def add_all(self, by_position: dict[int, ContainerCount]) -> None:
+        """Like `add` for each entry, in one loop, since a new snapshot counts every container."""
+        is_counted, domain_of, counts = self._is_counted, self._domain_of, self._counts
+        is_occupied = self._is_occupied
+        for position, (total, live) in by_position.items():
+            amount = live if self.live_only else total
+            if amount and is_counted[position]:
+                domain = domain_of[position]
+                counts[domain] += amount
+                is_occupied[domain] = True
+                self.total += amount
 
     def at(self, positions: IntArray | slice = slice(None)) -> NDArray[np.int32]:
         """For each invoker, the count in its domain."""
@@ -80,6 +102,7 @@ class TopologyCounts:
         self._groups = defaultdict(list)
         self._terms: dict[Label | None, list[tuple[FunctionGroup, int, DomainCounts]]]
         self._terms = defaultdict(list)
+        self._terms_selecting: dict[Function, list[tuple[int, DomainCounts]]] = {}  # a cache
 
     # Questions
 
@@ -98,8 +121,7 @@ class TopologyCounts:
             self._groups[group.index_label].append((group, counts))
             for function in self.functions_in(group):
                 self._counted_in[function].append(counts)
-                for position, count in self.by_function[function].items():
-                    counts.add(position, count)
+                counts.add_all(self.by_function[function])
         return counts
 
     def functions_in(self, group: FunctionGroup) -> list[Function]:
@@ -110,11 +132,14 @@ class TopologyCounts:
         """Each affinity term that selects the function, as its weight and its owners' counts."""
         if not self._owner_counts:
             return []
-        terms = []
-        for label in _index_labels(function):
-            for group, weight, owners in self._terms.get(label, ()):
-                if group.includes(function.spec.needs):
-                    terms.append((weight, owners))
+        terms = self._terms_selecting.get(function)
+        if terms is None:
+            terms = []
+            for label in _index_labels(function):
+                for group, weight, owners in self._terms.get(label, ()):
+                    if group.includes(function.spec.needs):
+                        terms.append((weight, owners))
+            self._terms_selecting[function] = terms
         return terms
 
     # Keeping up to date
@@ -133,6 +158,23 @@ class TopologyCounts:
         self._counted_in[function] = counted_in
         self.by_function[function] = {}
 
+    def fill(self, by_position: dict[int, dict[Function, ContainerCount]]) -> None:
+        """Take the first counts of every invoker. This is quicker than `update` for each."""
+        self._by_position.update(by_position)
+        for position, counts in by_position.items():
+            for function, count in counts.items():
+                if function not in self.by_function:
+                    self.register(function)
+                self.by_function[function][position] = count
+        for function, positions in self.by_function.items():
+            if not positions:
+                continue
+            total = sum([count.total for count in positions.values()])
+            self.by_namespace[function.spec.needs.namespace] += total
+            self.by_name[function.spec.name] += total
+            for domain_counts in self._counted_in[function]:
+                domain_counts.add_all(positions)
+
     def update(self, position: int, after: dict[Function, ContainerCount]) -> None:
         """Take one invoker's new counts, and pass the differences on."""
         before = self._by_position[position]
@@ -142,18 +184,30 @@ class TopologyCounts:
         for function in before | after:
             old = before.get(function, NO_CONTAINERS)
             new = after.get(function, NO_CONTAINERS)
-            if old == new:
-                continue
+            if old != new:
+                self._apply(position, function, old, new)
+
+    def add_one(self, position: int, function: Function) -> None:
+        """Count a new container."""
+        counts = self._by_position[position]
+        old = counts.get(function, NO_CONTAINERS)
+        counts[function] = ContainerCount(old.total + 1, old.live + 1) if old.total else ONE_LIVE
+        self._apply(position, function, old, counts[function])
+
+    def _apply(
+        self, position: int, function: Function, old: ContainerCount, new: ContainerCount
+    ) -> None:
+        if function not in self._counted_in:
             self.register(function)
-            change = ContainerCount(new.total - old.total, new.live - old.live)
-            self.by_namespace[function.spec.needs.namespace] += change.total
-            self.by_name[function.spec.name] += change.total
-            for counts in self._counted_in[function]:
-                counts.add(position, change)
-            if new == NO_CONTAINERS:
-                del self.by_function[function][position]
-            else:
-                self.by_function[function][position] = new
+        change = ContainerCount(new.total - old.total, new.live - old.live) if old.total else new
+        self.by_namespace[function.spec.needs.namespace] += change.total
+        self.by_name[function.spec.name] += change.total
+        for counts in self._counted_in[function]:
+            counts.add(position, change)
+        if new.total:
+            self.by_function[function][position] = new
+        else:
+            del self.by_function[function][position]
 
     def _owners_of(self, term: PodTerm, weight: int, owner: Function) -> DomainCounts:
         """The counts of containers that have this term. Functions with equal terms share them."""
@@ -164,6 +218,7 @@ class TopologyCounts:
             owners = DomainCounts(domains, live_only=weight != REPELS)
             self._owner_counts[identity] = owners
             self._terms[group.index_label].append((group, weight, owners))
+            self._terms_selecting.clear()
         return self._owner_counts[identity]
 
 

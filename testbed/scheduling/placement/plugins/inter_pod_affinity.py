@@ -25,10 +25,10 @@ class InterPodAffinity(Plugin):
         avoided = fleet.remember((InterPodAffinity, function), lambda: _avoided_by(function, fleet))
         for counts in avoided:
             if counts.total:
-                yield AVOIDS_OTHERS, counts.at() > 0
+                yield AVOIDS_OTHERS, _occupied(counts, fleet)
         for weight, owners in fleet.counts.terms_selecting(function):
             if weight == REPELS and owners.total:
-                yield AVOIDED_BY_OTHERS, owners.at() > 0
+                yield AVOIDED_BY_OTHERS, _occupied(owners, fleet)
 
     def restricts(self, function: Function, fleet: ClusterSnapshot) -> bool:
         affinity = function.spec.needs.scheduling.affinity
@@ -105,4 +105,9 @@ def _near_its_group(function: Function, fleet: ClusterSnapshot) -> Mask:
     # The first container of a group that selects itself has nothing to be near yet.
     if group.includes(requirements) and not any(counts.total for counts in by_term):
         return fleet.all_of(counts.domains.has_key for counts in by_term)
-    return fleet.all_of(counts.at() > 0 for counts in by_term)
+    return fleet.all_of(_occupied(counts, fleet) for counts in by_term)
+
+
+def _occupied(counts: DomainCounts, fleet: ClusterSnapshot) -> Mask:
+    """The invokers whose domain has any of the containers."""
+    return fleet.spread(counts.domains, counts.is_occupied)

@@ -4,6 +4,9 @@ Idle containers that may be evicted count as room.
 """
 
 from collections.abc import Hashable
+from functools import lru_cache, reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +39,8 @@ class NodeResourcesFit(Plugin):
         return cache_key(function.spec.memory, function.spec.needs.amounts, function.is_provisioned)
 
     def filter(self, function: Function, fleet: ClusterSnapshot) -> Rejections:
+        if fleet.fits_everywhere(function):
+            return
         anchors = anchors_of(function, fleet)  # these are idle, but may not be evicted
         for resource, amount in fleet.amounts(function).items():
             room = fleet.room[resource].copy() if anchors else fleet.room[resource]
@@ -50,23 +55,49 @@ class NodeResourcesFit(Plugin):
     def score(self, function: Function, fleet: ClusterSnapshot, candidates: IntArray) -> IntArray:
         # A resource scores unused * 100 // capacity after placing, or used * 100 // capacity when
         # packing. The score is the floored mean over memory and, where an invoker states it, CPU.
-        total = np.zeros(len(candidates), np.int64)
-        resources_scored = np.zeros(len(candidates), np.int64)
-        for resource, amount in ((MEMORY, function.spec.memory), (CPU, function.spec.needs.cpu)):
-            if resource not in fleet.capacity:
-                continue
-            capacity = fleet.capacity[resource][candidates]
-            unused = np.maximum(fleet.free[resource][candidates] - amount, 0)
-            rewarded = capacity - unused if self._packs else unused
-            is_stated = (capacity > 0) & (capacity < UNLIMITED)
-            total += is_stated * (rewarded * MAX_SCORE // np.maximum(capacity, 1))
-            resources_scored += is_stated
-        scores: IntArray = total // np.maximum(resources_scored, 1)
-        # Otherwise packing would evict from one invoker for ever, while the rest stood empty.
-        scores[fleet.must_evict(function, candidates)] = 0
+        scale = fleet.remember(NodeResourcesFit, lambda: _scale_of(fleet))
+        amounts = fleet.amounts(function)
+        fits_everywhere = fleet.fits_everywhere(function)
+        by_resource = []
+        for resource, divisors in scale.divisors.items():
+            unused = fleet.free[resource][candidates]
+            unused -= amounts.get(resource, 0)
+            if not fits_everywhere:
+                np.maximum(unused, 0, out=unused)
+            rewarded = fleet.capacity[resource][candidates] - unused if self._packs else unused
+            rewarded *= MAX_SCORE
+            rewarded //= divisors[candidates]
+            by_resource.append(rewarded)
+        count = len(by_resource) if scale.are_all_stated else scale.resources_scored[candidates]
+        scores: IntArray = reduce(add, by_resource) // count
+        if not fits_everywhere:
+            # Otherwise packing would evict from one invoker for ever, while the rest stood empty.
+            scores[fleet.must_evict(function, candidates)] = 0
         return scores
 
 
+class Scale(NamedTuple):
+    """What the scores are divided by, for each invoker."""
+
+    divisors: dict[str, IntArray]  # its capacity, or if it states none, enough to give zero
+    resources_scored: IntArray  # at least one
+    are_all_stated: bool
+
+
+def _scale_of(fleet: ClusterSnapshot) -> Scale:
+    divisors = {}
+    resources_scored = np.zeros(len(fleet.invokers), np.int64)
+    for resource in (MEMORY, CPU):
+        if resource in fleet.capacity:
+            capacity = fleet.capacity[resource]
+            is_stated = (capacity > 0) & (capacity < UNLIMITED)
+            divisors[resource] = np.where(is_stated, capacity, np.iinfo(np.int64).max)
+            resources_scored += is_stated
+    are_all_stated = bool((resources_scored == len(divisors)).all())
+    return Scale(divisors, np.maximum(resources_scored, 1), are_all_stated)
+
+
+@lru_cache
 def insufficient(resource: str) -> str:
     """The reason that is given for rejecting an invoker, in kube-scheduler's words."""
     return "Too many containers" if resource == CONTAINERS else f"Insufficient {resource}"

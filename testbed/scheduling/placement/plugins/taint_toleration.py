@@ -1,6 +1,7 @@
 """Keeps a function off the invokers whose taints it does not tolerate."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,11 +28,25 @@ class TaintToleration(Plugin):
 
     def score(self, function: Function, fleet: ClusterSnapshot, candidates: IntArray) -> IntArray:
         # With c as the number of untolerated soft taints: 100 - 100 * c // max(c).
-        soft_taints = [taint for taint in _untolerated(function, fleet) if taint.effect == SOFT]
-        if not soft_taints:
+        if not fleet.taints or not len(candidates):
             return np.full(len(candidates), MAX_SCORE)
-        counts = np.sum([fleet.taints[taint][candidates] for taint in soft_taints], axis=0)
-        return MAX_SCORE - normalize_score(counts)
+        key = (TaintToleration, *function.spec.needs.scheduling.tolerations)
+        counts = fleet.remember(key, lambda: _count_soft_taints(function, fleet))[candidates]
+        return _scores_by_count(counts.item(counts.argmax()))[counts]
+
+
+@lru_cache
+def _scores_by_count(highest: int) -> IntArray:
+    """There are few different counts, so one look-up takes the place of all the arithmetic."""
+    return MAX_SCORE - normalize_score(np.arange(highest + 1))
+
+
+def _count_soft_taints(function: Function, fleet: ClusterSnapshot) -> IntArray:
+    counts = np.zeros(len(fleet.invokers), np.int64)
+    for taint in _untolerated(function, fleet):
+        if taint.effect == SOFT:
+            counts += fleet.taints[taint]
+    return counts
 
 
 def _untolerated(function: Function, fleet: ClusterSnapshot) -> list[Taint]:

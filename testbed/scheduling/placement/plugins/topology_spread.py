@@ -45,10 +45,11 @@ class PodTopologySpread(Plugin):
         # A domain must keep to: count + itself - min(count) <= maxSkew.
         for constraint, counts, eligible_domains, selects_itself in _states(function, fleet, HARD):
             has_enough_domains = len(eligible_domains) >= (constraint.min_domains or 1)
-            min_count = int(counts.by_domain[eligible_domains].min()) if has_enough_domains else 0
+            eligible_counts = counts.by_domain[eligible_domains]
+            min_count = eligible_counts.item(eligible_counts.argmin()) if has_enough_domains else 0
             max_count = min(constraint.max_skew + min_count - selects_itself, MAX_COUNT)
             is_too_full = counts.by_domain > max_count
-            yield REASON, is_too_full[counts.domains.of_invoker]
+            yield REASON, fleet.spread(counts.domains, is_too_full)
 
     def restricts(self, function: Function, fleet: ClusterSnapshot) -> bool:
         return bool(_constraints(function, HARD))
@@ -89,12 +90,11 @@ def _topology_keys(function: Function, kind: str) -> tuple[str, ...]:
 
 
 def _states(function: Function, fleet: ClusterSnapshot, kind: str) -> list[SpreadState]:
-    constraints = _constraints(function, kind)
-    if not constraints:
+    if not function.spec.needs.scheduling.topology_spread_constraints:
         return []
     return fleet.remember(
         (SpreadState, function, kind),
-        lambda: [_state_of(constraint, function, fleet) for constraint in constraints],
+        lambda: [_state_of(each, function, fleet) for each in _constraints(function, kind)],
     )
 
 
