@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from hmac import compare_digest
+from typing import Protocol
 
 from aiohttp.web import BaseRequest
 
@@ -23,6 +24,11 @@ WHERE_THE_TOKEN_IS = (
 )
 
 
+class HasHeaders(Protocol):
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+
 def matches_secret(offered: str, secret: str) -> bool:
     """Compare in constant time, so that timing reveals nothing about the secret."""
     return compare_digest(offered.encode(errors="replace"), secret.encode())
@@ -38,7 +44,7 @@ class AccessControl:
     def allow_anyone(self, request: BaseRequest) -> None:
         pass
 
-    def check_admin(self, request: BaseRequest) -> None:
+    def check_admin(self, request: HasHeaders) -> None:
         """Require the token."""
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
@@ -56,7 +62,7 @@ class AccessControl:
         """A call needs the token only if it could come from another machine."""
         return self.listens_on_loopback or current_caller.get().origin is Origin.FUNCTION
 
-    def check_caller(self, request: BaseRequest) -> None:
+    def check_caller(self, request: HasHeaders) -> None:
         if not self.trusts_caller():
             self.check_admin(request)
 
@@ -68,7 +74,7 @@ class AccessControl:
             advice = "open the dashboard's full address, which `testbed status` prints"
             raise RefusedError(ErrorKind.UNAUTHORIZED, advice)
 
-    def check_same_origin(self, request: BaseRequest) -> None:
+    def check_same_origin(self, request: HasHeaders) -> None:
         """Keep out web pages, which can reach loopback but cannot forge Host or Origin.
 
         Beyond loopback a testbed can have any host name, and the token keeps pages out instead.

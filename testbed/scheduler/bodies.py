@@ -39,6 +39,9 @@ class BodyReader:
             raise
         return bytes(body)
 
+    def has_room_for(self, body: bytes) -> bool:
+        return self._held_bytes + len(body) <= MAX_HELD_BYTES
+
     def hold(self, body: bytes) -> None:
         """Count a body that was read earlier against the budget, until `release`."""
         self._held_bytes += len(body)

@@ -1,6 +1,7 @@
 """A request that the live scheduler has given to the core, and how it ended."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,3 +29,5 @@ class PendingCall:
     answered: asyncio.Future[Outcome]
     result: bytes = b""
     http: ResponseHead | None = None
+    # This runs a turn of the loop before those who await `answered`. It must not call the core.
+    on_answer: Callable[[Outcome], None] | None = None

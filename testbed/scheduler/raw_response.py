@@ -57,6 +57,16 @@ class RawResponse(web.StreamResponse):
         """`prepare` has sent everything."""
 
 
+def encode_kept_alive(status: int, headers: dict[str, str], content: bytes) -> bytes:
+    """Return a whole response with a body, for an HTTP/1.1 connection that stays open."""
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    head = (
+        f"HTTP/1.1 {status} {REASONS.get(status, '')}\r\n{lines}"
+        f"Date: {_http_date(int(time()))}\r\nContent-Length: {len(content)}\r\n\r\n"
+    )
+    return head.encode("latin-1") + content
+
+
 @lru_cache(maxsize=1)
 def _http_date(second: int) -> str:
     return formatdate(second, usegmt=True)

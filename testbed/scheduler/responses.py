@@ -8,6 +8,7 @@ from aiohttp.hdrs import CONTENT_TYPE, WWW_AUTHENTICATE
 
 from testbed.api import models
 from testbed.scheduler.raw_response import RawResponse
+from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 from testbed.scheduling.core.records import RequestRecord
 
@@ -42,6 +43,7 @@ STATUS_CODES = {
     ErrorKind.TOO_DEEP: 508,
 }
 JSON = "application/json"
+JSON_HEADERS: dict[str, str] = {CONTENT_TYPE: JSON}
 SERVER_TIMING = "queue;dur=%.3f, launch;dur=%.3f, init;dur=%.3f, run;dur=%.3f"
 
 
@@ -83,6 +85,10 @@ def invocation_response(
         response.headers.update(headers)
         return response
     return RawResponse(HTTPStatus.OK, [(CONTENT_TYPE, JSON), *headers.items()], result)
+
+
+def launch_headers(settings: SchedulerSettings) -> dict[str, str]:
+    return {} if settings.emulation is None else {models.LAUNCHES_HEADER: "emulated"}
 
 
 def call_headers(record: RequestRecord) -> dict[str, str]:

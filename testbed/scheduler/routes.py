@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from testbed.api.models import (
     IGNORED_QUERY_HEADER,
-    LAUNCHES_HEADER,
     MAX_PARAMS_BYTES,
     InvokerChange,
     LogLine,
@@ -43,6 +42,7 @@ from testbed.scheduler.responses import (
     error_response,
     invocation_response,
     json_response,
+    launch_headers,
 )
 from testbed.scheduler.router import Handler, Router, WrongMethodError
 from testbed.scheduler.service import Scheduler
@@ -157,9 +157,7 @@ class Routes:
             self._deployments.get(name)  # It may have been deleted while the body arrived.
             has_query = bool(request.query_string)  # Most calls have none, and skip parsing it.
             gang = queries.gang(request.query) if has_query else None
-            headers = {}
-            if self._scheduler.settings.emulation is not None:
-                headers[LAUNCHES_HEADER] = "emulated"
+            headers = launch_headers(self._scheduler.settings)
             if has_query and (ignored := queries.ignored_by_call(request.query)):
                 keys = ", ".join(quote(key, errors="replace") for key in ignored)
                 headers[IGNORED_QUERY_HEADER] = keys

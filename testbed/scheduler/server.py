@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import socket
-from collections.abc import Awaitable, Callable
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from aiohttp import web
 from testbed.api.link.liveness import TICK_S
 from testbed.scheduler.access import AccessControl
 from testbed.scheduler.deployments import Deployments
+from testbed.scheduler.fast_path.server import FastPathServer
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.gateway.handler import SERVER_OPTIONS, Gateway
 from testbed.scheduler.links import InvokerLink
@@ -31,6 +31,8 @@ from testbed.util.constants import LOOPBACK
 BACKLOG = 4096  # A burst opens a connection for each request.
 TICKS_PER_LOG_TRIM = 8
 HTTP_SHUTDOWN_TIMEOUT_S = 1
+# A handler is cancelled when its caller hangs up, which takes the call out of the queue.
+HTTP_OPTIONS: dict[str, Any] = {"access_log": None, "handler_cancellation": True}
 
 logger = logging.getLogger(__name__)
 
@@ -59,10 +61,15 @@ async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyn
     deployments = Deployments(scheduler, store)
     bodies = scheduler.bodies
     routes = Routes(scheduler, deployments, faults, access, bodies)
-    http_runner = await _start_http(routes.handle, http_socket)
+    http_runner = await _start_http(
+        FastPathServer(routes.handle, scheduler, access, **HTTP_OPTIONS), http_socket
+    )
     gateway = Gateway(scheduler, deployments, access, bodies)
     gateway_socket = socket.socket(fileno=settings.gateway_fd)
-    gateway_runner = await _start_http(gateway.handle, gateway_socket, **SERVER_OPTIONS)
+    gateway_options: dict[str, Any] = HTTP_OPTIONS | SERVER_OPTIONS
+    gateway_runner = await _start_http(
+        web.Server(gateway.handle, **gateway_options), gateway_socket
+    )
 
     calls = CallsFromFunctions(scheduler.core.cluster, routes.handle, gateway.handle)
     open_links: set[InvokerLink] = set()
@@ -101,13 +108,7 @@ async def _connect_to_pool(settings: SchedulerSettings) -> PoolLink | None:
     return link
 
 
-async def _start_http(
-    handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
-    http_socket: socket.socket,
-    **options: Any,
-) -> web.ServerRunner:
-    # A handler is cancelled when its caller hangs up, which takes the call out of the queue.
-    server = web.Server(handle, access_log=None, handler_cancellation=True, **options)
+async def _start_http(server: web.Server, http_socket: socket.socket) -> web.ServerRunner:
     runner = web.ServerRunner(server, shutdown_timeout=HTTP_SHUTDOWN_TIMEOUT_S)
     await runner.setup()
     await web.SockSite(runner, http_socket, backlog=BACKLOG).start()

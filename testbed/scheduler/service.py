@@ -26,7 +26,7 @@ from testbed.scheduler.timers import Timers
 from testbed.scheduler.trials import Trials
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.policy_runner import PolicyFault
-from testbed.scheduling.core.records import MoveRecord, Record
+from testbed.scheduling.core.records import MoveRecord, Record, RequestRecord
 from testbed.scheduling.core.specs import FunctionSpec, GangSpec
 from testbed.scheduling.core.state_machine import Core
 from testbed.scheduling.loading.catalog import choose_policy
@@ -206,9 +206,7 @@ class Scheduler:
             )
             self.invokers.send(command.invoker, invoke)
         elif isinstance(command, commands.Answer):
-            call = self._calls.pop(command.record.request)
-            if not call.answered.cancelled():
-                call.answered.set_result(Outcome(command.record, call.result, call.http))
+            self._answer(command.record)
         elif isinstance(command, commands.Create):
             self.invokers.ensure_installed(command.invoker, self.packages[command.function])
             self.invokers.send(command.invoker, command)
@@ -218,6 +216,17 @@ class Scheduler:
             self._last_moves = command.moves
         elif isinstance(command, commands.SetTimer):
             self._set_timer(command.at)
+
+    def _answer(self, record: RequestRecord) -> None:
+        call = self._calls.pop(record.request)
+        outcome = Outcome(record, call.result, call.http)
+        if call.on_answer is not None:
+            try:
+                call.on_answer(outcome)
+            except Exception:  # One caller's connection must not stop the scheduler.
+                logger.exception("%s could not be answered", record.request)
+        if not call.answered.cancelled():
+            call.answered.set_result(outcome)
 
     def _set_timer(self, at: float) -> None:
         if self._timer is not None:

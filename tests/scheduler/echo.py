@@ -113,7 +113,8 @@ class Api:
             self.scheduler.deploy(package)
         self.invoker = join_echo_invoker(testbed)
         self.deployments = Deployments(self.scheduler, store)
-        routes = Routes(
+        self.access = access
+        self.routes = routes = Routes(
             self.scheduler, self.deployments, testbed.faults, access, self.scheduler.bodies
         )
         self._client = test_utils.TestClient(test_utils.RawTestServer(routes.handle))
