@@ -1,5 +1,7 @@
 """Reads the bodies of requests, within a limit for each and a shared budget for all."""
 
+import asyncio
+
 from aiohttp import web
 
 from testbed.scheduler.responses import RefusedError
@@ -7,6 +9,7 @@ from testbed.scheduling.core.outcomes import ErrorKind
 
 MIB = 2**20
 MAX_HELD_BYTES = 512 * MIB  # Without a budget, a full queue of large requests would take 10 GiB.
+MAX_JOINED_ON_LOOP = 2 * MIB
 
 
 class BodyReader:
@@ -20,24 +23,28 @@ class BodyReader:
         _check_size(request.content_length or 0, max_bytes)
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = bytearray()
+        chunks = []
+        size = 0
         stream = request.content
         try:
             while not stream.at_eof():
                 chunk = await stream.readany()
-                body += chunk
+                chunks.append(chunk)
+                size += len(chunk)
                 self._held_bytes += len(chunk)
-                _check_size(len(body), max_bytes)
+                _check_size(size, max_bytes)
                 if self._held_bytes > MAX_HELD_BYTES:
                     message = f"unanswered requests hold {MAX_HELD_BYTES // MIB} MiB already"
                     raise RefusedError(ErrorKind.QUEUE_FULL, message)
+            if size > MAX_JOINED_ON_LOOP:
+                return await asyncio.to_thread(b"".join, chunks)  # This releases the GIL.
+            return b"".join(chunks)
         except BaseException as error:
-            self._held_bytes -= len(body)
+            self._held_bytes -= size
             if isinstance(error, web.RequestPayloadError):
                 message = "the body does not match its Content-Encoding or Transfer-Encoding"
                 raise RefusedError(ErrorKind.BAD_REQUEST, message) from None
             raise
-        return bytes(body)
 
     def has_room_for(self, body: bytes) -> bool:
         return self._held_bytes + len(body) <= MAX_HELD_BYTES

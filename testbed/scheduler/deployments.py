@@ -1,11 +1,15 @@
 """Deploys and deletes functions, for every API that can."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 
 from testbed.api.status import Change
 from testbed.functions.package import Package
 from testbed.functions.pooled_minimums import check_pool_holds
 from testbed.functions.protocols import route_prefix
+from testbed.functions.recipe import Recipe
+from testbed.scheduler.code_work import CodeWork
 from testbed.scheduler.debugging import check_can_debug
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.service import Scheduler
@@ -26,7 +30,9 @@ class Deployments:
     def __init__(self, scheduler: Scheduler, store: FunctionStore) -> None:
         self._scheduler = scheduler
         self._store = store
-        self._building: dict[str, Package] = {}  # each function's latest deploy, during its build
+        self.code_work = CodeWork()
+        self._turns = count()  # These number the deploys as they arrive.
+        self._under_way: dict[str, set[int]] = {}  # by function, the deploys that may still succeed
 
     def get(self, name: str) -> Package:
         deployed = self._scheduler.packages
@@ -38,27 +44,22 @@ class Deployments:
         return self._scheduler.packages.get(name)
 
     def is_deploying(self, name: str) -> bool:
-        return name in self._building
+        return name in self._under_way
 
     async def deploy(self, package: Package, trial: TrialStep | None = None) -> FunctionSpec:
         """`trial` runs once the image is built, and can refuse the package."""
-        package.check()
-        self._scheduler.settings.placement_config.check(package.name, package.needs)
-        self._check_routes_are_free(package)
-        self._check_minimums(package)
-        check_can_debug(self._scheduler, package)
+        name = package.name
+        turn = next(self._turns)
+        self._under_way.setdefault(name, set()).add(turn)
         try:
-            await self._build_image(package, trial)
-            # Another deploy may have ended meanwhile.
-            self._check_routes_are_free(package)
-            self._check_minimums(package)
-            check_can_debug(self._scheduler, package)
-            self._save(package)
-        except BaseException:  # This includes a caller that hangs up.
-            if self._scheduler.pool is not None:
-                self._scheduler.pool.deploy_failed(package)
-            raise
-        spec = self._scheduler.deploy(package)
+            spec = await self._check_package(package)
+            self._scheduler.settings.placement_config.check(name, package.needs)
+            self._check_fits_in(package, spec)
+            self._supersede(name, turn)
+            await self._build_and_store(package, spec, turn, trial)
+        finally:
+            self._end_turns(name, {turn})
+        self._scheduler.deploy(package, spec)
         self._scheduler.changes[Change.DEPLOY] += 1
         return spec
 
@@ -67,8 +68,9 @@ class Deployments:
         package.check()
         has_new_minimum = package.min_containers != self.get(package.name).min_containers
         if has_new_minimum:
-            self._check_minimums(package)
-        self._save(package)
+            self._check_minimums(package, package.spec())
+        with _storage_errors("store"):
+            self._store.save(package)
         if has_new_minimum and self._scheduler.pool is not None:
             self._scheduler.pool.minimum_changed(package)
         self._scheduler.reconfigure(package)
@@ -76,12 +78,10 @@ class Deployments:
 
     def delete(self, name: str) -> None:
         self.get(name)
-        try:
+        with _storage_errors("delete"):
             self._store.delete(name)
-        except OSError as error:
-            raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot delete it: {error}") from None
         self._scheduler.delete(name)
-        self._building.pop(name, None)
+        self._under_way.pop(name, None)
         self._scheduler.changes[Change.DELETION] += 1
 
     def _check_routes_are_free(self, package: Package) -> None:
@@ -94,7 +94,7 @@ class Deployments:
                         f"or delete {other.name}"
                     )
 
-    def _check_minimums(self, package: Package) -> None:
+    def _check_minimums(self, package: Package, spec: FunctionSpec) -> None:
         """A function with no minimum is checked too, since others' may leave it no room."""
         scheduler = self._scheduler
         others = [other for other in scheduler.packages.values() if other.name != package.name]
@@ -105,30 +105,71 @@ class Deployments:
             invokers = [invoker.spec for invoker in cluster.invokers.values()]
             deployed = {name: function.spec for name, function in cluster.functions.items()}
             check = scheduler.settings.placement_config.minimum_check(invokers)
-            check.check_change(deployed, package.spec())
+            check.check_change(deployed, spec)
         if scheduler.pool is not None:
             check_pool_holds(package, others)
 
-    def _save(self, package: Package) -> None:
-        try:
-            self._store.save(package)
-        except OSError as error:
-            raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot store it: {error}") from None
+    async def _check_package(self, package: Package) -> FunctionSpec:
+        recipe, spec = await self.code_work.run(_size_of(package), _examine, package)
+        vars(package)["recipe"] = recipe  # This fills its cache, as finding it reads all the code.
+        return spec
 
-    async def _build_image(self, package: Package, trial: TrialStep | None) -> None:
-        """A build takes time, and a deploy or delete that arrives meanwhile must win."""
+    def _check_fits_in(self, package: Package, spec: FunctionSpec) -> None:
+        self._check_routes_are_free(package)
+        self._check_minimums(package, spec)
+        check_can_debug(self._scheduler, package)
+
+    async def _build_and_store(
+        self, package: Package, spec: FunctionSpec, turn: int, trial: TrialStep | None
+    ) -> None:
         name = package.name
-        self._building[name] = package
+        pool = self._scheduler.pool
         try:
-            if self._scheduler.pool is None:
+            if pool is None:
                 await self._scheduler.invokers.builds.build_everywhere(package.recipe)
             else:
-                await self._scheduler.pool.reserve([(package, 0)])
-            if trial is not None and self._building.get(name) is package:
+                await pool.reserve([(package, 0)])
+            self._check_is_wanted(name, turn)
+            if trial is not None:
                 await trial()
-        finally:
-            is_latest = self._building.get(name) is package
-            if is_latest:
-                del self._building[name]
-        if not is_latest:
+            with _storage_errors("store"), self._store.draft() as draft:
+                await self.code_work.run(_size_of(package), self._store.write_draft, draft, package)
+                self._check_is_wanted(name, turn)
+                self._check_fits_in(package, spec)  # Another deploy may have ended meanwhile.
+                self._store.adopt(name, draft)
+        except BaseException:  # This includes a caller that hangs up.
+            if pool is not None:
+                pool.deploy_failed(package)
+            raise
+
+    # A deploy takes time, and a valid deploy or a delete that arrives meanwhile must win.
+
+    def _supersede(self, name: str, turn: int) -> None:
+        self._check_is_wanted(name, turn)
+        self._end_turns(name, {other for other in self._under_way[name] if other < turn})
+
+    def _check_is_wanted(self, name: str, turn: int) -> None:
+        if turn not in self._under_way.get(name, ()):
             raise BadInputError(f"{name} was deployed again, or deleted, while its image was made")
+
+    def _end_turns(self, name: str, turns: set[int]) -> None:
+        remaining = self._under_way.pop(name, set()) - turns
+        if remaining:
+            self._under_way[name] = remaining
+
+
+def _examine(package: Package) -> tuple[Recipe, FunctionSpec]:
+    package.check()
+    return package.recipe, package.spec()
+
+
+def _size_of(package: Package) -> int:
+    return sum(map(len, package.files.values()))
+
+
+@contextmanager
+def _storage_errors(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot {verb} it: {error}") from None

@@ -6,7 +6,6 @@ from math import inf
 from typing import TypeVar
 from urllib.parse import quote
 
-import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
@@ -29,11 +28,11 @@ from testbed.scheduler.async_routes import AsyncRoutes
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.deployments import Deployments
 from testbed.scheduler.documents import (
-    DECODE_ERRORS,
     MAX_UPLOAD_BYTES,
+    NO_PARAMS,
     check_params,
     decode_document,
-    decode_object,
+    decode_package,
 )
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.observability_routes import ObservabilityRoutes
@@ -152,7 +151,7 @@ class Routes:
         self._deployments.get(name)
         body = await self._bodies.read_and_hold(request, MAX_PARAMS_BYTES)
         try:
-            params = body or b"{}"
+            params = body or NO_PARAMS
             check_params(params)
             self._deployments.get(name)  # It may have been deleted while the body arrived.
             has_query = bool(request.query_string)  # Most calls have none, and skip parsing it.
@@ -186,11 +185,7 @@ class Routes:
 
     async def _read_package(self, request: web.BaseRequest, name: str) -> Package:
         body = await self._bodies.read(request, MAX_UPLOAD_BYTES)
-        try:
-            fields = decode_object(body) | {"name": name}
-            return msgspec.convert(fields, Package)
-        except DECODE_ERRORS as error:
-            raise BadInputError(f"the body is not a function: {error}") from None
+        return await self._deployments.code_work.run(len(body), decode_package, body, name)
 
     async def _delete(self, request: web.BaseRequest, name: str) -> web.Response:
         self._deployments.delete(name)

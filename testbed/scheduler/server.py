@@ -97,6 +97,7 @@ async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyn
     scheduler.shut_down()
     await asyncio.gather(http_runner.cleanup(), gateway_runner.cleanup())
     link_server.close()
+    deployments.code_work.worker.close()
 
 
 async def _connect_to_pool(settings: SchedulerSettings) -> PoolLink | None:

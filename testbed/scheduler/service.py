@@ -141,14 +141,15 @@ class Scheduler:
             events.RequestFinished(reply.container, reply.request, reply.run_s, reply.failure)
         )
 
-    def deploy(self, package: Package) -> FunctionSpec:
+    def deploy(self, package: Package, spec: FunctionSpec | None = None) -> FunctionSpec:
+        """`spec` is the package's, from a caller that has hashed the code already."""
         self.invokers.uninstall_everywhere(package.name)
         self.packages[package.name] = package
         self.meter.add_function(package.name)  # Prometheus must see each count at zero first.
         self.invokers.builds.request_everywhere(package.recipe)
         if self.pool is not None:
             self.pool.function_deployed(package)
-        spec = package.spec()
+        spec = spec or package.spec()
         self.handle(events.FunctionDeployed(spec))
         self.timers.function_deployed(package)
         return spec

@@ -3,7 +3,10 @@
 import logging
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Generic, Literal, TypeVar
 from zlib import crc32
 
@@ -40,12 +43,28 @@ class DocumentFolder(Generic[T]):
         self._folder.mkdir(exist_ok=True)
         write_atomically(self._path(name), msgspec.json.encode(document), durable=self._is_durable)
 
+    def adopt(self, name: str, draft: Path) -> None:
+        """Make a file that was saved elsewhere on this file system the name's document."""
+        with _freed_in_background(self._path(name)):
+            draft.replace(self._path(name))
+
     def delete(self, name: str) -> None:
-        self._path(name).unlink(missing_ok=True)
+        with _freed_in_background(self._path(name)):
+            self._path(name).unlink(missing_ok=True)
 
     def _path(self, name: str) -> Path:
         # The checksum keeps `Resize` and `resize` apart on a case-insensitive file system.
         return self._folder / f"{name}-{crc32(name.encode()):08x}.json"
+
+
+@contextmanager
+def _freed_in_background(path: Path) -> Iterator[None]:
+    """Freeing a large file's blocks is slow, and falls to whoever closes the file last."""
+    with ExitStack() as open_files:
+        with suppress(OSError):
+            open_files.enter_context(path.open("rb"))
+        yield
+        Thread(target=open_files.pop_all().close).start()
 
 
 class StoredFunction(msgspec.Struct):
@@ -56,6 +75,8 @@ class StoredFunction(msgspec.Struct):
 class FunctionStore:
     def __init__(self, folder: Path, is_durable: bool = True) -> None:
         folder.mkdir(exist_ok=True)
+        self._folder = folder
+        self._is_durable = is_durable
         self._documents = DocumentFolder(folder, StoredFunction, is_durable)
 
     def load(self) -> Iterator[Package]:
@@ -63,6 +84,23 @@ class FunctionStore:
 
     def save(self, package: Package) -> None:
         self._documents.save(package.name, StoredFunction(format=1, package=package))
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """Give a path for `write_draft`. What has not been adopted is removed afterwards."""
+        self._folder.mkdir(exist_ok=True)
+        with TemporaryDirectory(
+            dir=self._folder, prefix=TEMPORARY_PREFIX, ignore_cleanup_errors=True
+        ) as folder:
+            yield Path(folder, "draft")
+
+    def write_draft(self, draft: Path, package: Package) -> None:
+        """This is the slow part of `save`. It changes nothing, and can run in any process."""
+        document = msgspec.json.encode(StoredFunction(format=1, package=package))
+        write_atomically(draft, document, durable=self._is_durable)
+
+    def adopt(self, name: str, draft: Path) -> None:
+        self._documents.adopt(name, draft)
 
     def delete(self, name: str) -> None:
         self._documents.delete(name)

@@ -84,6 +84,8 @@ class Api:
     def close(self):
         if self._client:
             self.runner.run(self._client.close())
+            self.deployments.code_work.worker.close()
+            self._client = None
 
     def deploy(self, package):
         """As `testbed deploy` does."""

@@ -12,7 +12,7 @@ from testbed.api.models import ErrorReply
 from testbed.scheduler.access import AccessControl
 from testbed.scheduler.callers import OUTSIDE_CALLER
 from testbed.scheduler.calls import Outcome, PendingCall
-from testbed.scheduler.documents import check_params
+from testbed.scheduler.documents import NO_PARAMS, check_params
 from testbed.scheduler.fast_path.heads import MAX_BODY_BYTES, CallHead, read_call_head
 from testbed.scheduler.raw_response import encode_kept_alive
 from testbed.scheduler.responses import (
@@ -68,6 +68,7 @@ class FastConnection(asyncio.Protocol):
         self._unread = b""
         self._head: CallHead | None = None  # the latest, which has passed the access checks
         self._call: PendingCall | None = None
+        self._body = b""  # of that call
         self._is_writing_paused = False
         self._has_called_lately = False
 
@@ -103,10 +104,10 @@ class FastConnection(asyncio.Protocol):
         if head is None or head.function not in self._scheduler.packages:
             self._hand_over()
         elif len(unread) >= head.request_bytes:
-            params = unread[len(head.raw) : head.request_bytes] or b"{}"
-            if self._can_submit(params):
+            body = unread[len(head.raw) : head.request_bytes]
+            if self._can_submit(body):
                 self._unread = unread[head.request_bytes :]
-                self._submit(head.function, params)
+                self._submit(head.function, body)
             else:
                 self._hand_over()
 
@@ -121,25 +122,26 @@ class FastConnection(asyncio.Protocol):
             return None
         return head
 
-    def _can_submit(self, params: bytes) -> bool:
+    def _can_submit(self, body: bytes) -> bool:
         try:
-            check_params(params)
+            check_params(body or NO_PARAMS)
         except BadInputError:
             return False
-        return not self._is_writing_paused and self._scheduler.bodies.has_room_for(params)
+        return not self._is_writing_paused and self._scheduler.bodies.has_room_for(body)
 
-    def _submit(self, function: str, params: bytes) -> None:
+    def _submit(self, function: str, body: bytes) -> None:
         self._has_called_lately = True
-        self._scheduler.bodies.hold(params)
-        call = self._call = self._scheduler.submit(function, params, OUTSIDE_CALLER)
+        self._body = body
+        self._scheduler.bodies.hold(body)
+        call = self._call = self._scheduler.submit(function, body or NO_PARAMS, OUTSIDE_CALLER)
         if call.answered.done():
             self._answer(call.answered.result())
         else:
             call.on_answer = self._answer
 
     def _answer(self, outcome: Outcome) -> None:
-        assert self._call is not None
-        self._scheduler.bodies.release(self._call.payload)
+        self._scheduler.bodies.release(self._body)
+        self._body = b""
         self._call = None
         if self.transport.is_closing() or self not in self._server.fast_connections:
             return

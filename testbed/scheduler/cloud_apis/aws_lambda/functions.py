@@ -51,7 +51,7 @@ class Functions(Handlers):
         creation = await self._read(request, requests.CreateFunction, MAX_UPLOAD_BYTES)
         name = function_name(creation.function_name)
         _check_tag_count(creation.tags)
-        upload = await settings.read_upload(creation.code)
+        upload = await settings.read_upload(creation.code, self._deployments.code_work)
         if name in self._scheduler.packages or self._deployments.is_deploying(name):
             message = f"Function already exist: {name}; update it, or delete it first"
             raise errors.LambdaError(errors.CONFLICT, message)
@@ -60,7 +60,7 @@ class Functions(Handlers):
 
     async def update_code(self, request: web.BaseRequest, name: str) -> web.Response:
         update = await self._read(request, requests.UpdateCode, MAX_UPLOAD_BYTES)
-        upload = await settings.read_upload(update)
+        upload = await settings.read_upload(update, self._deployments.code_work)
         package = self._find_to_change(name, update.revision_id)
         package = settings.with_code(package, upload, update.architectures)
         if update.dry_run:

@@ -29,7 +29,9 @@ class Handlers:
     async def _read(
         self, request: web.BaseRequest, model: type[requests.B], max_bytes: int = MAX_PARAMS_BYTES
     ) -> requests.B:
-        return requests.decode_request(await self._bodies.read(request, max_bytes), model)
+        body = await self._bodies.read(request, max_bytes)
+        code_work = self._deployments.code_work
+        return await code_work.run(len(body), requests.decode_request, body, model)
 
     def _find(self, reference: str) -> Package:
         return self._deployments.get(function_name(reference))

@@ -1,6 +1,5 @@
 """Turns Lambda's settings into a `Package`'s, and leaves the package's other settings alone."""
 
-import asyncio
 import re
 import shlex
 from base64 import b64encode
@@ -19,6 +18,7 @@ from testbed.functions.runtimes import PYTHON
 from testbed.scheduler.cloud_apis.annotations import read_annotation, with_annotation
 from testbed.scheduler.cloud_apis.aws_lambda import requests
 from testbed.scheduler.cloud_apis.languages import NODE, check_language, python_version
+from testbed.scheduler.code_work import CodeWork
 from testbed.util.errors import BadInputError
 
 METADATA = "lambda.metadata"
@@ -64,11 +64,11 @@ def with_metadata(package: Package, **changes: object) -> Package:
     return with_annotation(package, METADATA, replace(metadata_of(package), **changes))
 
 
-async def read_upload(source: requests.FunctionCode) -> Upload:
+async def read_upload(source: requests.FunctionCode, code_work: CodeWork) -> Upload:
     if source.image_uri and source.zip_file is None:
         return Upload(Code({}), source.image_uri)
     if source.zip_file is not None and not source.image_uri:
-        return await asyncio.to_thread(_read_zip, source.zip_file)
+        return await code_work.unzip(len(source.zip_file), _read_zip, source.zip_file)
     raise BadInputError("give the code as either ZipFile or ImageUri")
 
 

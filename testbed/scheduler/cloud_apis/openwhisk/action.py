@@ -128,6 +128,14 @@ def function_name(path: str) -> str:
     return f"{readable}..{sha256(path.encode(errors='replace')).hexdigest()[:16]}"
 
 
+def read_update(body: bytes) -> tuple[ActionUpdate, tuple[Code, bool] | None]:
+    """Return the update without the text of its code, and what `read_exec` makes of that."""
+    update = decode_document(body, ActionUpdate, "an action")
+    if update.exec is None:
+        return update, None
+    return replace(update, exec=replace(update.exec, code=None)), read_exec(update.exec)
+
+
 def read_exec(given: Exec) -> tuple[Code, bool]:
     """Return the code, and whether it was a zip. This can take a second."""
     language, _ = _parse_kind(given.kind)

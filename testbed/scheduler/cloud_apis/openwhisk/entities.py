@@ -57,8 +57,8 @@ class Entities:
         package_name, _, name = path.rpartition("/")
         protocol.check_entity_name(name)
         body = await self._bodies.read(request, MAX_UPLOAD_BYTES)
-        update = decode_document(body, action.ActionUpdate, "an action")
-        upload = await asyncio.to_thread(action.read_exec, update.exec) if update.exec else None
+        code_work = self._deployments.code_work
+        update, upload = await code_work.unzip(len(body), action.read_update, body)
         async with self._changing:
             defaults = self._catalog.get_package(package_name).parameters if package_name else {}
             old = self._action_to_replace(path)
