@@ -93,7 +93,7 @@ class BareContainer:
                 self._back.send(LinkMessage(self.call_id, result))
                 self._back.idle.append(self)
             elif kind == runtime.HELLO:
-                self.sandbox.write(code_frames(NOOP.code, {}) + runtime.load_frame(NOOP))
+                self.sandbox.write(b"".join(code_frames(NOOP.code, {})) + runtime.load_frame(NOOP))
             else:  # the function has loaded
                 self._back.idle.append(self)
                 self.ready.set()

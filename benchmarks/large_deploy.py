@@ -24,8 +24,8 @@ SLICE_S = 0.1
 METHOD = f"""
     One client calls a function that does nothing, while another process deploys a function with
     {CODE_MIB} MiB of random bytes through each API, {ROUNDS} times. Each deploy has its longest
-    warm call, and the table has the median and the worst of those. The large function is not
-    launched.
+    warm call, and the table has the median and the worst of those. A trial also loads the code in a
+    container, on the one invoker that serves the calls.
 """
 
 Upload = tuple[str, str, bytes]  # the method, the path and the body
@@ -33,7 +33,7 @@ Upload = tuple[str, str, bytes]  # the method, the path and the body
 
 def measure() -> Iterator[str]:
     rows = []
-    with testbed_with_noop() as client:
+    with testbed_with_noop(invokers=1) as client:
         latencies_ms(port_of(client), 1, 0.5)
         quiet_ms = [max(latencies_ms(port_of(client), 1, 0.5)) for _ in range(ROUNDS)]
         rows.append(["No deploy", "", *_median_and_worst(quiet_ms)])
@@ -59,6 +59,7 @@ def _uploads() -> dict[str, list[Upload]]:
     action = encode({"exec": {"kind": "python:default", "code": archive}})
     return {
         "testbed": [("PUT", "/v1/functions/large", package)] * ROUNDS,
+        "testbed, with a trial": [("PUT", "/v1/functions/large/trial", package)] * ROUNDS,
         "Lambda": [("POST", "/2015-03-31/functions", creation), *[update] * (ROUNDS - 1)],
         "OpenWhisk": [("PUT", "/api/v1/namespaces/_/actions/a?overwrite=true", action)] * ROUNDS,
     }

@@ -146,6 +146,10 @@ class Package(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
         return self.stated_trigger or (TIMER if has_timer else "")
 
     @property
+    def code_bytes(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    @property
     def init_timeout_s(self) -> float:
         return init_timeout_for(self.timeout_s)
 

@@ -1,6 +1,10 @@
 """The invoker's end of the link to the scheduler."""
 
 import asyncio
+from collections import defaultdict
+from io import BytesIO
+
+from msgspec.structs import replace
 
 from testbed.api.link import messages
 from testbed.api.link.channel import Channel
@@ -36,6 +40,7 @@ class SchedulerLink(Channel[messages.ToInvoker]):
         self._machine = machine  # None if launches are real
         self._injected_delay = InjectedDelay()
         self._packages: dict[str, Package] = {}  # by function name
+        self._arriving_files = defaultdict[str, BytesIO](BytesIO)  # by path
         self._containers: dict[str, ContainerProxy | EmulatedContainer] = {}  # by name
 
     def message_received(self, message: messages.ToInvoker) -> None:
@@ -47,11 +52,15 @@ class SchedulerLink(Channel[messages.ToInvoker]):
                     self._containers[name].tunnel_to_function(connection, data)
             case messages.Build(build_id, recipe):
                 self._build(build_id, recipe)
+            case messages.CodePiece(files):
+                for path, content in files.items():
+                    self._arriving_files[path].write(content)
             case messages.Install(package):
-                self._packages[package.name] = package
+                self._packages[package.name] = self._with_arrived_files(package)
             case messages.Uninstall(function):
                 del self._packages[function]
             case messages.LaunchTrial(name, package, recipe_key):
+                package = self._with_arrived_files(package)
                 trial = self._make_proxy(name, package, self.send, self._injected_delay)
                 self._containers[name] = trial
                 trial.launch(recipe_key)
@@ -85,6 +94,11 @@ class SchedulerLink(Channel[messages.ToInvoker]):
         removals = [container.remove() for container in self._containers.values()]
         if removals:
             await asyncio.wait(removals, timeout=timeout_s)
+
+    def _with_arrived_files(self, package: Package) -> Package:
+        files = {path: file.getvalue() for path, file in self._arriving_files.items()}
+        self._arriving_files.clear()
+        return replace(package, files=files) if files else package
 
     def _build(self, build_id: int, recipe: Recipe) -> None:
         def send_result(build: asyncio.Task[str | None]) -> None:

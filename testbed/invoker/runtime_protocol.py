@@ -80,7 +80,9 @@ class RuntimeSession:
     def load(self, package: Package, variables: Mapping[str, str]) -> None:
         self._phase = Phase.LOADING
         self._package = package
-        self._write(code_frames(package.code, variables) + load_frame(package))
+        for data in code_frames(package.code, variables):
+            self._write(data)
+        self._write(load_frame(package))
 
     def call(self, call: Invoke) -> None:
         assert self._package is not None

@@ -18,5 +18,6 @@ A cold start takes this path:
 6. The invoker's `Reply` reaches the core as `RequestFinished`. The core returns `Answer`, which
    wakes `Scheduler.invoke`, and `responses` turns the outcome into HTTP.
 
-A warm call goes from step 1 straight to step 5.
+A warm call goes from step 1 straight to step 5. For a plain call, `fast_path` takes the place of
+`routes`, and calls `Scheduler.submit` directly.
 """

@@ -110,7 +110,7 @@ class Deployments:
             check_pool_holds(package, others)
 
     async def _check_package(self, package: Package) -> FunctionSpec:
-        recipe, spec = await self.code_work.run(_size_of(package), _examine, package)
+        recipe, spec = await self.code_work.run(package.code_bytes, _examine, package)
         vars(package)["recipe"] = recipe  # This fills its cache, as finding it reads all the code.
         return spec
 
@@ -133,7 +133,9 @@ class Deployments:
             if trial is not None:
                 await trial()
             with _storage_errors("store"), self._store.draft() as draft:
-                await self.code_work.run(_size_of(package), self._store.write_draft, draft, package)
+                await self.code_work.run(
+                    package.code_bytes, self._store.write_draft, draft, package
+                )
                 self._check_is_wanted(name, turn)
                 self._check_fits_in(package, spec)  # Another deploy may have ended meanwhile.
                 self._store.adopt(name, draft)
@@ -161,10 +163,6 @@ class Deployments:
 def _examine(package: Package) -> tuple[Recipe, FunctionSpec]:
     package.check()
     return package.recipe, package.spec()
-
-
-def _size_of(package: Package) -> int:
-    return sum(map(len, package.files.values()))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from testbed.api.link.liveness import LOST_AFTER_S, PING_S, TICK_S
 from testbed.api.models import LogLine
 from testbed.scheduler.access import matches_secret
 from testbed.scheduler.faults import LiveFaults
+from testbed.scheduler.outbox import Outbox
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.tunnels import CallsFromFunctions, Tunnels
 from testbed.scheduling.core import events
@@ -42,6 +43,7 @@ class InvokerLink(Channel[messages.ToScheduler]):
         self._scheduler = scheduler
         self._faults = faults
         self._tunnels = Tunnels(calls, self.send)
+        self._outbox = Outbox(self._write)
         self._open_links = open_links
         self._invoker: str | None = None  # None before it joins and after it is lost
         self._since_ping_s = 0.0
@@ -90,6 +92,15 @@ class InvokerLink(Channel[messages.ToScheduler]):
                     self._tunnels.close_container(message.container)
 
     def send(self, message: Struct) -> None:
+        self._outbox.send(message)
+
+    def pause_writing(self) -> None:
+        self._outbox.is_link_full = True
+
+    def resume_writing(self) -> None:
+        self._outbox.is_link_full = False
+
+    def _write(self, message: Struct) -> None:
         if self._is_cut:
             self._unsent.append(message)
         else:
@@ -121,7 +132,7 @@ class InvokerLink(Channel[messages.ToScheduler]):
             return
         self.transport.resume_reading()
         for message in unsent:
-            self.send(message)
+            self._write(message)
 
     def _check_runs(self, container_id: str) -> None:
         """The core ignores a report about a container that is gone, but trusts any other."""
@@ -167,6 +178,7 @@ class InvokerLink(Channel[messages.ToScheduler]):
 
     def _mark_lost(self, what_happened: str) -> None:
         self._open_links.discard(self)
+        self._outbox.clear()
         invoker = self._invoker
         if invoker is None:
             return

@@ -12,7 +12,10 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
+
+import msgspec
 
 IDLE_EXIT_S = 60.0
 NICENESS = 10  # Calls come first when the cores are busy.
@@ -47,7 +50,7 @@ class WorkerProcess:
         try:
             process = self._running_process()
             assert process.stdin and process.stdout
-            pickle.dump((function, arguments), process.stdin)
+            _Pickler(process.stdin).dump((function, arguments))
             process.stdin.flush()
             result, error = pickle.load(process.stdout)
         except Exception as cause:  # The pipes may hold half of a message.
@@ -76,6 +79,15 @@ class WorkerProcess:
                 process.kill()
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        """msgspec knows a default by its identity, so a pickled copy would encode differently."""
+        if isinstance(value, msgspec.Struct) and value.__struct_config__.omit_defaults:
+            decode = partial(msgspec.msgpack.decode, type=type(value))
+            return decode, (msgspec.msgpack.encode(value),)
+        return NotImplemented
+
+
 def _serve_job() -> None:
     function, arguments = pickle.load(sys.stdin.buffer)
     outcome: tuple[object, Exception | None]
@@ -83,7 +95,7 @@ def _serve_job() -> None:
         outcome = function(*arguments), None
     except Exception as error:
         outcome = None, error
-    pickle.dump(outcome, sys.stdout.buffer)
+    _Pickler(sys.stdout.buffer).dump(outcome)
     sys.stdout.buffer.flush()
 
 

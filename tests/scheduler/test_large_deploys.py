@@ -39,7 +39,9 @@ def test_the_other_apis_deploy_through_the_worker(api, monkeypatch):
     archive = b64encode(zip_code(Code(files))).decode()
     creation = {"FunctionName": "f", "Runtime": "python3.11", "Handler": "main.main"}
     action = {"exec": {"kind": "python:default", "code": archive}}
-    assert api("POST /2015-03-31/functions", creation | {"Code": {"ZipFile": archive}}).status == 201
+    assert (
+        api("POST /2015-03-31/functions", creation | {"Code": {"ZipFile": archive}}).status == 201
+    )
     assert api("PUT /api/v1/namespaces/_/actions/g", action).status == 200
     assert api.functions["f"].files == api.functions["g"].files == files
     assert api("PUT /2015-03-31/functions/f/code", {"ZipFile": "AAAA"}).status == 400

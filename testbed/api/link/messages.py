@@ -47,6 +47,12 @@ class Build(Message):
     recipe: Recipe
 
 
+class CodePiece(Message):
+    """Part of the large code of the next `Install` or `LaunchTrial`, which then has no files."""
+
+    files: dict[str, bytes]  # what to append to each file
+
+
 class Install(Message):
     """Delivers a function's code, which every container created afterwards will run."""
 
@@ -151,10 +157,12 @@ class Lag(Message):
     seconds: Annotated[float, Meta(ge=0, le=10**9)]
 
 
+WithCode = Install | LaunchTrial
 ToInvoker = (
     Invoke
     | Tunnel
     | Build
+    | CodePiece
     | Install
     | Uninstall
     | LaunchTrial

@@ -56,10 +56,12 @@ class RelayLink:
         self._write(frame(kind, NUMBER.pack(number) + body))
 
     def install(self, code: Code) -> None:
-        self._write(code_frames(code, {}))
+        for data in code_frames(code, {}):
+            self._write(data)
 
     def start(self, command: list[str], variables: Mapping[str, str]) -> None:
-        self._write(code_frames(Code({}), variables))
+        for data in code_frames(Code({}), variables):
+            self._write(data)
         self.send(START, body=join_words(command))
 
     def connect(self, handler: ConnectionHandler, first_bytes: bytes) -> int:

@@ -8,6 +8,7 @@ from testbed.api.link.messages import ToInvoker, ToScheduler
 TAGS_TO_INVOKER = {
     "Build",
     "Call",
+    "CodePiece",
     "Create",
     "CreateStemCell",
     "Install",
@@ -41,7 +42,7 @@ def tags_of(union):
     return {message_type.__struct_config__.tag for message_type in get_args(union)}
 
 
-def test_renaming_a_class_does_not_change_version_2():
-    assert VERSION == 2
+def test_renaming_a_class_does_not_change_version_3():
+    assert VERSION == 3
     assert tags_of(ToInvoker) == TAGS_TO_INVOKER
     assert tags_of(ToScheduler) == TAGS_TO_SCHEDULER

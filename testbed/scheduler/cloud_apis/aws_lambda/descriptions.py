@@ -46,7 +46,7 @@ def configuration(package: Package, revision: str, qualifier: str | None) -> Doc
         "MemorySize": ceil(package.memory / MIB),
         "Environment": {"Variables": package.env} if package.env else None,
         "Architectures": metadata.architectures or [OWN_ARCHITECTURE],
-        "CodeSize": metadata.code_size or sum(map(len, package.files.values())),
+        "CodeSize": metadata.code_size or package.code_bytes,
         "CodeSha256": code_sha256(package),
         "LastModified": metadata.last_modified,
         "Version": LATEST,
