@@ -23,7 +23,12 @@ from testbed.invoker.engines.pooled import PoolClient
 from testbed.invoker.image_cache import ImageCache
 from testbed.invoker.link import SchedulerLink
 from testbed.invoker.settings import InvokerSettings
-from testbed.system.daemon import is_set_within, kill_child_processes, stop_with_parent
+from testbed.system.daemon import (
+    is_set_within,
+    kill_child_processes,
+    shorten_pauses,
+    stop_with_parent,
+)
 from testbed.util.constants import LOOPBACK
 from testbed.util.errors import UnavailableError
 
@@ -38,7 +43,9 @@ logger = logging.getLogger(__name__)
 async def serve(settings: InvokerSettings, stop: asyncio.Event) -> None:
     if settings.dies_with_parent:
         stop_with_parent(stop)
-    await Membership(settings, stop, await _open_engine(settings)).run()
+    engine = await _open_engine(settings)
+    shorten_pauses()
+    await Membership(settings, stop, engine).run()
     logger.info("%s has stopped", settings.name)
 
 

@@ -1,7 +1,6 @@
 """Wires the scheduler's parts together, and serves callers and invokers until told to stop."""
 
 import asyncio
-import gc
 import logging
 import socket
 from ipaddress import ip_address
@@ -25,7 +24,7 @@ from testbed.scheduler.store import FunctionStore
 from testbed.scheduler.supervisor import Supervisor
 from testbed.scheduler.tunnels import CallsFromFunctions
 from testbed.system.child_process import trim_logs
-from testbed.system.daemon import is_set_within, stop_with_parent
+from testbed.system.daemon import is_set_within, shorten_pauses, stop_with_parent
 from testbed.util.constants import LOOPBACK
 
 BACKLOG = 4096  # A burst opens a connection for each request.
@@ -78,8 +77,7 @@ async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyn
         sock=socket.socket(fileno=settings.link_fd),
         backlog=BACKLOG,
     )
-    # Otherwise each full collection would stall calls while it walks the imported modules.
-    gc.freeze()
+    shorten_pauses()
     logger.info("serving on %s, port %s, with policy %s", address, port, settings.policy)
     logger.info("the gateway is on port %s", settings.gateway_port)
 

@@ -1,6 +1,7 @@
 """Runs the scheduler or an invoker as a process: its settings, event loop, logging and signals."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -15,6 +16,8 @@ import uvloop
 from testbed.system.child_process import raise_open_file_limit
 from testbed.util.errors import UserFacingError
 from testbed.util.quantities import decode_quantity
+
+THREAD_TURN_S = 0.001  # how long a busy thread can keep the GIL from the event loop
 
 SettingsT = TypeVar("SettingsT")
 # A daemon's main coroutine. It takes its settings, and an event that is set when it should stop.
@@ -48,6 +51,12 @@ def run_daemon(settings: SettingsT, serve: Serve[SettingsT]) -> None:
     logging.getLogger("httpx").setLevel(logging.WARNING)
     raise_open_file_limit()
     uvloop.run(main())
+
+
+def shorten_pauses() -> None:
+    """Keeps the interpreter from stalling calls. Call it once the daemon has loaded its modules."""
+    gc.freeze()  # Otherwise each full collection would walk those modules.
+    sys.setswitchinterval(THREAD_TURN_S)
 
 
 def stop_with_parent(stop: asyncio.Event) -> None:

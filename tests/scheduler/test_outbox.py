@@ -7,6 +7,7 @@ from testbed.invoker.link import SchedulerLink
 from testbed.scheduler.outbox import PIECE_BYTES, Outbox
 from testbed.scheduling.core import commands
 from tests.support.fake_link import FakePeer
+from tests.support.virtual_time import in_virtual_time
 
 SIZES = {"empty": 0, "small": 10, "exact": PIECE_BYTES, "large": 3 * PIECE_BYTES + 1, "last": 0}
 LARGE = Package("f", {path: random.Random(0).randbytes(size) for path, size in SIZES.items()})
@@ -22,6 +23,7 @@ async def written_by_outbox(*sent):
     return written
 
 
+@in_virtual_time
 async def test_a_warm_call_overtakes_large_code_and_a_call_that_needs_the_code_does_not():
     create = commands.Create("invoker-0", "new", "f")
     cold_call = messages.Invoke("new", "r1", b"{}")
@@ -33,6 +35,7 @@ async def test_a_warm_call_overtakes_large_code_and_a_call_that_needs_the_code_d
     assert written[-4:] == [messages.Install(Package("f", {})), create, cold_call, uninstall]
 
 
+@in_virtual_time
 async def test_the_invoker_puts_the_pieces_together():
     written = await written_by_outbox(messages.Install(LARGE), messages.Install(SMALL))
     pieces = [message for message in written if isinstance(message, messages.CodePiece)]
