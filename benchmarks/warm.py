@@ -36,8 +36,8 @@ METHOD = f"""
     Keep-alive clients on raw sockets call a function that does nothing, under `adaptive`. Each
     value is the median of {ROUNDS} rounds of {ROUND_S:.0f} s. The baseline,
     `benchmarks/bare_path.py`, has the same hops but no scheduler, and the two take turns. It reads
-    HTTP with aiohttp, which the testbed skips for a plain call. It has one process where the testbed has four invokers. The clients share the cores
-    with everything that they call.
+    HTTP with aiohttp, which the testbed skips for a plain call. It has one process where the
+    testbed has four invokers. The clients share the cores with everything that they call.
 """
 
 
