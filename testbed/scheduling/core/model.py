@@ -236,7 +236,8 @@ class Invoker:
 
     @property
     def memory_in_use(self) -> int:
-        return min(self.spec.memory, self.reserved + self.stem_memory)
+        held = self.reserved + self.stem_memory
+        return held if held < self.spec.memory else self.spec.memory
 
     @property
     def unstarted(self) -> int:
@@ -380,7 +381,9 @@ class Launch(Struct):
     reason: str = ""
 
     def memory_beyond_victims(self) -> int:
-        inherited = sum(victim.reserved for victim in self.victims) if self.victims else 0
+        if not self.victims:
+            return self.queue.function.spec.memory
+        inherited = sum(victim.reserved for victim in self.victims)
         return max(0, self.queue.function.spec.memory - inherited)
 
 

@@ -49,7 +49,10 @@ class Dirty:
 
     def split(self) -> tuple[Sequence[Queue], Queue | None]:
         """The queues that are ahead of the first that can serve, by longest wait, and that one."""
-        turns = sorted(self._ticketed_turns())
+        turns = self._ticketed_turns()
+        if not turns and not self.has_all:
+            return (), None
+        turns.sort()
         # Only a queue that has changed can serve, and it has a ticket.
         serving = None
         for position, turn in enumerate(turns):

@@ -138,7 +138,7 @@ class BlockedQueues:
     def _can_use(self, queue: Queue, places: Mask) -> bool:
         """Whether the queue may launch on any of these invokers."""
         if queue.invoker is None:
-            return places.size > 0 and bool(places[places.argmax()])  # quicker than `any`
+            return places.size > 0 and places.item(places.argmax())  # quicker than `any`
         position = self._framework.snapshot.positions.get(queue.invoker)
         return position is not None and bool(places[position])
 

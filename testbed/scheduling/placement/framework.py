@@ -1,10 +1,11 @@
 """Runs a function's plug-ins: where it may go, why not elsewhere, and which place is best."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -184,13 +185,15 @@ class Framework:
 
     def filter_now(self, function: Function) -> FilterResult:
         """Where a new container of the function may go now, evicting idle containers if need be."""
-        snapshot = self.snapshot
-        if self._current_version != snapshot.version:
+        snapshot = self._snapshot
+        if snapshot is None or self._current_version != snapshot.version or snapshot.stale:
+            snapshot = self.snapshot
             self._current_version = snapshot.version
             self._current_results = {}
-        if function not in self._current_results:
-            self._current_results[function] = self._run_filters(function, snapshot)
-        return self._current_results[function]
+        result = self._current_results.get(function)
+        if result is None:
+            result = self._current_results[function] = self._run_filters(function, snapshot)
+        return result
 
     def filter_ignoring_memory(self, function: Function) -> FilterResult:
         """Where the function may wait in line for memory, as one with no constraints would."""
@@ -277,11 +280,11 @@ class Framework:
         return ranks + ~snapshot.must_evict(function, candidates)
 
 
+@lru_cache
 def how_many_to_score(invokers: int, percentage: int | None) -> int:
     if not percentage:
         percentage = max(MIN_PERCENT_SCORED, MAX_PERCENT_SCORED - invokers // INVOKERS_PER_PERCENT)
     return max(MIN_INVOKERS_SCORED, invokers * percentage // 100)
 
 
-def _profile_name(function: Function) -> str:
-    return function.spec.needs.scheduling.scheduler_name
+_profile_name: Callable[[Function], str] = attrgetter("spec.needs.scheduling.scheduler_name")

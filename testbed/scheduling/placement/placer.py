@@ -139,10 +139,9 @@ class Placer:
         function = launch.queue.function
         invoker = launch.invoker
         victims = self.complete_victims(function, invoker, launch.victims)
-        if victims is None:
-            return None
-        # An earlier launch of the same plan may have used room that the policy counted on.
-        victims = self._selection.choose_victims(function, invoker, victims)
+        if victims is not None and (victims or not self.framework.is_restricted(function)):
+            # An earlier launch of the same plan may have used room that the policy counted on.
+            victims = self._selection.choose_victims(function, invoker, victims)
         if victims is None:
             return None
         # A spare would be launched again and again if it evicted more than the policy meant it to,
