@@ -10,16 +10,17 @@ from benchmarks.page import Section, table
 from benchmarks.placement import INVOKERS
 from benchmarks.summary_only import RELEASE, RELEASE_VARIABLE, THIS_CHECKOUT
 
-ROUNDS = 3
+ROUNDS = 2
 METHOD = f"""
     The first table of [Placement](#placement), measured by this version and by commit `{RELEASE}`
-    in turn. Each value is the best of {ROUNDS} fresh processes. `{RELEASE_VARIABLE}` names a
-    checkout of that commit.
+    in turn, in CPU time. Each value is the best of {ROUNDS} fresh processes.
+    `{RELEASE_VARIABLE}` names a checkout of that commit.
 """
 # Both versions have these functions.
 SCRIPT = f"""
-import sys
+import sys, time
 from benchmarks import large_cluster, placement
+placement.perf_counter = time.process_time
 scheduling = getattr(large_cluster, sys.argv[1])
 bench = large_cluster.large_cluster("kubernetes", {INVOKERS}, scheduling)
 print(placement._placements_a_second(bench))
