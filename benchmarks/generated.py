@@ -1,4 +1,4 @@
-"""Workloads drawn at random from nine families. Tune on these, not on the benchmarks.
+"""Workloads drawn at random from ten families. Tune on these, not on the benchmarks.
 
 A family is a function that adds functions and their calls to a `WorkloadBuilder`. It returns the
 cluster's memory, as a multiple of what one container for every function would take.
@@ -168,6 +168,19 @@ def moving(builder: WorkloadBuilder) -> float:
     return random.uniform(1.3, 2.5)
 
 
+def lopsided(builder: WorkloadBuilder) -> float:
+    """Functions take turns to be busy for some seconds, and need from one to many containers."""
+    random = builder.random
+    for _ in range(random.randint(16, 30)):
+        run_s = random.choice([0.05, 0.1, 0.3, 0.6, 1.2])
+        rate = min(30, random.choice([0.5, 1, 2, 4, 8, 12]) / run_s)
+        times_s = builder.poisson(rate=0.1)
+        for start_s in builder.poisson(rate=1 / 60):
+            times_s += builder.poisson(rate, start_s, start_s + random.uniform(3, 15))
+        builder.add_function(times_s, run_s, memory_mib=random.choice([128, 128, 256]))
+    return random.uniform(1.8, 3)
+
+
 def sparse(builder: WorkloadBuilder) -> float:
     """As in production: many functions, most of them rare or on timers, and calls of any length."""
     random = builder.random
@@ -207,7 +220,18 @@ def surging(builder: WorkloadBuilder) -> float:
 
 FAMILIES: dict[str, Callable[[WorkloadBuilder], float]] = {
     family.__name__: family
-    for family in (contended, flooded, assorted, spacious, even, shifting, moving, sparse, surging)
+    for family in (
+        contended,
+        flooded,
+        assorted,
+        spacious,
+        even,
+        shifting,
+        moving,
+        lopsided,
+        sparse,
+        surging,
+    )
 }
 
 
