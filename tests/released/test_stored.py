@@ -60,6 +60,8 @@ def test_a_simulated_run_repeats_exactly_on_its_own_costs(cli, stored, folder):
     released = stored(f"{folder}/run.json")
     for key in ("requests", "cold_reasons", "latency_ms", "wait_ms", "memory_gib_s", "expect"):
         assert_contains(summary[key], released[key], key)
+    # The default of `adaptive` is now a price on memory, in place of a fixed keep-alive.
+    released["provenance"]["policy_parameters"].pop("keep_alive", None)
     for key in ("workload_digest", "settings", "policy_parameters", "costs"):
         assert_contains(summary["provenance"][key], released["provenance"][key], key)
     assert summary.keys() >= released.keys()

@@ -10,7 +10,6 @@ from testbed.scheduling.policies.adaptive import adaptive
 from testbed.scheduling.policies.cas import cas
 from testbed.scheduling.policies.ch_p2c import ch_p2c
 from testbed.scheduling.policies.kubernetes import MIN_INVOKERS_SCORED, kubernetes
-from testbed.scheduling.policies.parts.history import HORIZON_S
 
 # These do nothing but choose among invokers.
 CHOOSE_AN_INVOKER: dict[Callable[..., object], list[str]] = {
@@ -27,8 +26,10 @@ def ineffective_parameters(
     reasons = {}
     if factory is cas and not arguments["spare_needed"]:
         reasons["needed_within"] = "spare_needed is false"
-    if factory is adaptive and arguments["keep_alive"] < HORIZON_S:
-        reasons["spares"] = f"a keep_alive under {HORIZON_S:g}s turns spares off"
+    if factory is adaptive:
+        reasons["slow_calls"] = "look_ahead now covers slow calls"
+        if arguments["keep_alive"] is not None:
+            reasons["prewarm"] = "nothing is prewarmed under a fixed keep_alive"
     if factory is kubernetes and invokers <= MIN_INVOKERS_SCORED:
         reasons["percentage_of_nodes_to_score"] = (
             f"a cluster of up to {MIN_INVOKERS_SCORED} invokers is scored whole"

@@ -11,7 +11,7 @@ from testbed.cli.run_options import RunOptions
 from testbed.experiments.simulated import simulate
 from testbed.scheduling.core.records import RequestRecord
 from testbed.scheduling.loading.catalog import make_policy
-from testbed.scheduling.policies.parts.history import UsageHistory
+from testbed.scheduling.policies.adaptive.history import UsageHistory
 from testbed.sim.simulation import Simulation
 from testbed.util.errors import BadInputError
 from testbed.workload.run_plan import plan_run

@@ -142,6 +142,7 @@ class AnyOrder(RuleBasedStateMachine):
         self.make_core = make_core
         self.launches_in_batches = label == "flow"
         self.containers_expire = "keep=" not in label and label != "cidre"
+        self.longest_keep_alive_s = 6 * 3600 if label.startswith("adaptive") else 600
         self.rig = Rig(invokers=2, slots=3, core=make_core())
         for function, concurrency in zip("fgh", slots, strict=True):
             self.rig.deploy(function, concurrency=concurrency)
@@ -295,7 +296,7 @@ class AnyOrder(RuleBasedStateMachine):
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))
         for _ in range(2):  # a policy may launch a spare in the first wait, but not in the second
-            self.wait(601)
+            self.wait(self.longest_keep_alive_s + 1)
             self.report_all()
         assert rig.core.fault is None
         if self.containers_expire:

@@ -13,7 +13,8 @@ from tests.support.simulating import simulated
 # The manual lists these, and they are kept compatible. Add a name to both or to neither.
 PUBLIC_ATTRIBUTES = {
     Cluster: """now seed random invokers functions pending_queues has_constraints eligible
-        eviction_order complete_victims best_launch best_launches in_flight reservations""",
+        eviction_order complete_victims best_launch best_launches in_flight reservations
+        requests caller_of""",
     Function: """spec containers starting available shareable retired has_container_on
         is_provisioned""",
     Invoker: """spec engine free load containers available terminating pending_queues
@@ -22,8 +23,8 @@ PUBLIC_ATTRIBUTES = {
     Queue: """function invoker waiting containers starting available shareable in_use demand needed
         free_slots wanted missing""",
     Container: """id function invoker queue phase reserved calls request launched_at started_at
-        ready_at last_used_at requests free_slots is_draining""",
-    Request: "id arrived_at ran_at",
+        ready_at last_used_at requests free_slots is_draining claimed_by""",
+    Request: "id arrived_at ran_at function parent",
 }
 
 # The released names are written out, so that dropping one from `RENAMED` fails a test.

@@ -1,14 +1,16 @@
 """Each rule of `adaptive` on a small case, and then the whole policy on generated workloads."""
 
 import json
+from itertools import pairwise
 
+import msgspec
 import pytest
 
 from benchmarks.generated import FAMILIES, generate
 from testbed.scheduling.core import events
 from testbed.scheduling.core.commands import Create, Remove
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
-from testbed.scheduling.policies.parts.history import FunctionUsage
+from testbed.scheduling.core.records import ContainerRecord, Record
 from tests.scheduling.rig import Rig
 from tests.support.simulating import simulated
 
@@ -90,8 +92,9 @@ def test_a_call_that_has_outlasted_the_short_ones_is_a_long_one(label, container
     serve(rig, "f", 0.001, calls=60)
     serve(rig, "f", 3)
     serve(rig, "f", 0.001, calls=20)
+    rig.wait(2)
     rig.occupy("f")
-    rig.wait(0.05)
+    rig.wait(0.3)
     rig.arrive("f")
     assert launches(rig) == containers
 
@@ -100,11 +103,11 @@ def test_free_memory_is_filled_for_the_next_burst(simulate):
     def later_wait_ms(policy):
         _, rows = simulate(
             "2Gi",
-            {"f": ("128Mi", "20ms")},
-            [bursts("f", size=10, every_s=10, duration_s=30)],
+            {"f": ("128Mi", "50ms")},
+            [bursts("f", size=10, every_s=8, duration_s=30)],
             policy,
         )
-        return max(waits_ms(rows, "f", from_s=10))
+        return max(waits_ms(rows, "f", from_s=16))
 
     assert later_wait_ms("adaptive") < 30
     assert later_wait_ms("adaptive:spares=false") > 40
@@ -113,23 +116,24 @@ def test_free_memory_is_filled_for_the_next_burst(simulate):
 def test_spares_go_and_stay_gone_once_the_calls_stop(simulate):
     load = [
         bursts("f", size=10, every_s=10, duration_s=30),
-        bursts("g", size=1, every_s=1, duration_s=1, start_s=3000),
+        bursts("g", size=1, every_s=1, duration_s=1, start_s=30_000),
     ]
     functions = {"f": ("128Mi", "100ms"), "g": ("128Mi", "1ms")}
     summary, _ = simulate("2Gi", functions, load)
     assert summary.containers_created <= 10 + 1
-    assert summary.memory_gib_s < 10 / 8 * 650
+    assert summary.memory_gib_s < 30_000 / 8 / 2, "half of one container for all that time"
 
 
 @pytest.mark.parametrize(
-    ("policy", "start"), [("adaptive", "resumed"), ("adaptive:keep=lru", "cold")]
+    ("policy", "start"),
+    [("adaptive:prewarm=false", "resumed"), ("adaptive:prewarm=false,keep=lru", "cold")],
 )
 def test_a_functions_sixth_container_is_evicted_before_anothers_last(simulate, policy, start):
-    functions = dict.fromkeys("fgh", ("128Mi", "100ms"))
+    functions = dict.fromkeys("fgh", ("128Mi", "400ms"))
     load = [
-        bursts("g", size=1, every_s=12, duration_s=13),
-        bursts("f", size=12, every_s=3, duration_s=7, start_s=1),
-        bursts("h", size=1, every_s=1, duration_s=1, start_s=10),
+        bursts("g", size=1, every_s=12, duration_s=49),
+        bursts("f", size=6, every_s=3, duration_s=7, start_s=37),
+        bursts("h", size=1, every_s=1, duration_s=1, start_s=46),
     ]
     summary, rows = simulate("896Mi", functions, load, policy)
     assert summary.evictions > 0
@@ -148,7 +152,7 @@ def take_turns(simulate):
 
 
 def test_the_eviction_penalty_trades_waiting_for_containers(take_turns):
-    with_penalty, _ = take_turns("adaptive:eviction_penalty=2s")
+    with_penalty, _ = take_turns("adaptive:eviction_penalty=20s")
     without_penalty, _ = take_turns("adaptive:eviction_penalty=0s")
     assert with_penalty.containers_created < without_penalty.containers_created / 2
 
@@ -181,7 +185,7 @@ def test_a_surge_of_slow_calls_gets_containers_at_once(simulate):
         _, rows = simulate("4Gi", functions, load, policy)
         return sum(waits_ms(rows, "slow"))
 
-    assert total_wait_ms("adaptive") < total_wait_ms("adaptive:slow_calls=false") / 1.5
+    assert total_wait_ms("adaptive") < total_wait_ms("adaptive:look_ahead=false") / 1.5
 
 
 def test_functions_that_have_stopped_give_up_their_memory(simulate):
@@ -295,14 +299,108 @@ def test_no_spare_is_launched_over_and_over_for_a_function_that_cannot_load():
     assert rig.phases() == {first: "idle"}
 
 
-def test_a_timers_next_call_is_expected_when_it_is_due():
-    usage = FunctionUsage()
-    for arrived_at in range(0, 9000, 300):
-        usage.add_call(arrived_at, held_s=0.1, now=arrived_at + 0.1)
-    last_call_at = 8700
-    assert 280 < usage.next_call_in_s(last_call_at + 1) < 300
-    assert usage.next_call_in_s(last_call_at + 295) < 20
-    assert usage.next_call_in_s(last_call_at + 900) > 10_000, "the timer has probably stopped"
+def test_a_light_function_is_served_beside_one_that_wants_more_than_the_cluster(simulate):
+    functions = {"batch": ("128Mi", "2s"), "api": ("128Mi", "100ms")}
+    load = [poisson("batch", rate=12, duration_s=60), poisson("api", 15, 40, start_s=20)]
+    _, rows = simulate("1Gi", functions, load, invokers=2)
+    waits = sorted(waits_ms(rows, "api", from_s=30))
+    assert waits[int(0.95 * len(waits))] < 500
+    assert max(waits_ms(rows, "batch")) > 20_000, "the cluster is overloaded"
+
+
+TIMER = [bursts("f", size=1, every_s=900, duration_s=9000)]
+ONE_FUNCTION = {"f": ("512Mi", "100ms")}
+
+
+def test_a_periodic_function_is_removed_after_each_call_and_prewarmed_for_the_next(simulate):
+    summary, rows = simulate("2Gi", ONE_FUNCTION, TIMER, "adaptive:memory_price=5")
+    assert [row["start"] for row in rows[5:]] == ["warm"] * 5
+    assert summary.idle_gib_s < 9000 / 2 / 5, "a fifth of keeping its container"
+
+
+def test_without_prewarming_a_periodic_function_is_kept_or_cold(simulate):
+    cheap, _ = simulate("2Gi", ONE_FUNCTION, TIMER, "adaptive:prewarm=false,memory_price=0.1")
+    dear, _ = simulate("2Gi", ONE_FUNCTION, TIMER, "adaptive:prewarm=false,memory_price=5")
+    assert cheap.containers_created == 1
+    assert dear.cold_starts == 10
+
+
+def test_a_higher_price_holds_less_memory_for_more_cold_starts(simulate):
+    functions = {f"f{number}": ("128Mi", "100ms") for number in range(8)}
+    load = [poisson(f"f{number}", 0.05 / 2**number, 20_000) for number in range(8)]
+    runs = [
+        simulate("8Gi", functions, load, f"adaptive:memory_price={price}")[0]
+        for price in (0, 1, 10, 100)
+    ]
+    for cheaper, dearer in pairwise(runs):
+        assert dearer.idle_gib_s < cheaper.idle_gib_s
+        assert dearer.cold_starts > cheaper.cold_starts
+
+
+@pytest.mark.parametrize("parts", ["adaptive(keep_alive=60)", "adaptive().replace(keep=Keep(60))"])
+def test_a_fixed_keep_alive_takes_the_place_of_the_price(simulate, tmp_path, parts):
+    path = tmp_path / "mine.py"
+    imports = "from testbed.policy import LeastRecentlyUsed as Keep, adaptive"
+    path.write_text(f"{imports}\ndef policy(): return {parts}")
+    summary, _ = simulate("2Gi", ONE_FUNCTION, TIMER, str(path))
+    assert summary.containers_created == 10
+    assert summary.idle_gib_s == pytest.approx(9 * 60 / 2, rel=0.03)
+
+
+def test_with_another_scale_its_containers_still_expire(simulate, tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "from testbed.policy import adaptive, one_per_request\n"
+        "def policy(): return adaptive().replace(scale=one_per_request, shrinks=False)"
+    )
+    summary, _ = simulate("2Gi", ONE_FUNCTION, TIMER, str(path))
+    assert summary.idle_gib_s == pytest.approx(9 * 600 / 2, rel=0.03)
+
+
+@pytest.fixture
+def rare_chain(tmp_path, workload_file):
+    """Runs a chain of four whose last step is a fan-out, and gives its rows."""
+
+    def run(policy):
+        calls = {"a": [{"function": "b"}], "b": [{"function": "c"}]}
+        calls["c"] = [{"function": "d", "count": 3}]
+        functions = [
+            {"name": name, "init": "250ms", "run": "50ms", "calls": calls.get(name)}
+            for name in "abcd"
+        ]
+        starts_s = [0, 7000, 30_000, 41_000, 90_000, 150_000]
+        load = [bursts("a", 1, every_s=1, duration_s=1, start_s=start_s) for start_s in starts_s]
+        text = json.dumps({"cluster": {"invokers": 4}, "functions": functions, "load": load})
+        return simulated(tmp_path, workload_file(text), policy)[1]
+
+    return run
+
+
+@pytest.mark.parametrize(("prewarm", "cold"), [("true", "a"), ("false", "abcddd")])
+def test_a_rare_chains_first_call_prewarms_the_rest(rare_chain, prewarm, cold):
+    last_chain = rare_chain(f"adaptive:prewarm={prewarm},memory_price=5")[-6:]
+    delayed = [
+        row["function"]
+        for row in last_chain
+        if float(row["queue_ms"]) + float(row["init_ms"]) > 200
+    ]
+    assert "".join(delayed) == cold
+
+
+def test_every_launch_and_removal_has_a_reason(simulate, tmp_path):
+    functions = dict.fromkeys("fgh", ("128Mi", "100ms"))
+    load = [bursts("f", size=1, every_s=600, duration_s=3001)]
+    load += [bursts(name, 1, 1, 1, start_s=3001 + turn) for turn, name in enumerate("gh")]
+    simulate("256Mi", functions, load, "adaptive:memory_price=20")
+    [records_file] = tmp_path.glob("*/records.jsonl")
+    records = msgspec.json.Decoder(Record).decode_lines(records_file.read_bytes())
+    records = [record for record in records if isinstance(record, ContainerRecord)]
+    launches = {record.reason.split(":")[0] for record in records if record.phase == "queued"}
+    removals = [record.removal_reason for record in records if record.phase == "removing"]
+    assert launches == {"a request waits, and the function has no container", "a prewarm"}
+    assert all(removals)
+    for beginning in ("not worth its memory", "another launch, in", "worth least for its memory"):
+        assert any(reason.startswith(beginning) for reason in removals)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -313,7 +411,7 @@ def test_on_a_fresh_workload_it_needs_little_or_no_more_containers_or_waiting_th
     ours, _ = simulated(tmp_path, str(path), "adaptive")
     cas, _ = simulated(tmp_path, str(path), "cas")
     assert ours.requests.failed == 0
-    # Where most functions are rarely called, its spares cost a few more containers.
-    allowance = 1.05 if family == "sparse" else 1
+    # Where most functions are rarely called, prewarming costs more containers.
+    allowance = 1.5 if family in ("sparse", "surging") else 1
     assert ours.containers_created <= allowance * cas.containers_created
-    assert ours.wait_ms.mean <= 1.1 * cas.wait_ms.mean
+    assert ours.wait_ms.mean <= 1.05 * cas.wait_ms.mean

@@ -4,6 +4,10 @@ from bisect import bisect
 from collections.abc import Iterable
 from heapq import heapreplace
 from itertools import accumulate
+from math import inf
+from typing import NamedTuple
+
+from testbed.scheduling.policies.adaptive.gaps import MIN_GAP_S
 
 
 class EmpiricalDistribution:
@@ -12,7 +16,6 @@ class EmpiricalDistribution:
     def __init__(self, durations_s: Iterable[float]) -> None:
         self._sorted_s = sorted(durations_s)
         self._prefix_sums_s = list(accumulate(self._sorted_s, initial=0.0))
-        self.longest_s = self._sorted_s[-1] if self._sorted_s else 0.0
 
     def beyond(self, elapsed_s: float) -> tuple[int, float]:
         """How many durations exceed `elapsed_s`, and by how many seconds in total."""
@@ -38,18 +41,28 @@ class DecayingCount:
         return self._count * self._window_s / (self._window_s + now - self._counted_at)
 
 
-def replay_wait_s(calls: Iterable[tuple[float, float]], free_at: Iterable[float]) -> float:
-    """The total wait of calls that are served in order, each by the first container to be free.
+class Replay(NamedTuple):
+    wait_s: float  # of all the calls
+    bursts: int  # how many separate times calls had to wait
+
+
+def replay(calls: Iterable[tuple[float, float]], free_at: Iterable[float]) -> Replay:
+    """Serves calls in order, each by the first container to be free.
 
     A call is its arrival time and its run time. `free_at` has one time for each container.
     """
     heap = sorted(free_at)
     total_wait_s = 0.0
+    bursts = 0
+    burst_ends_at = -inf
     for arrived_at, run_s in calls:
         starts_at = heap[0]
         if starts_at > arrived_at:
             total_wait_s += starts_at - arrived_at
+            if arrived_at > burst_ends_at:
+                bursts += 1
+            burst_ends_at = starts_at + MIN_GAP_S
         else:
             starts_at = arrived_at
         heapreplace(heap, starts_at + run_s)
-    return total_wait_s
+    return Replay(total_wait_s, bursts)
