@@ -28,9 +28,11 @@ from testbed.scheduling.loading.guard import guarded
 from testbed.scheduling.loading.sources import BUILT_IN_POLICIES
 from tests.scheduling.rig import NO_RULES, Rig
 
+ADAPTIVE = "adaptive:memory_price=100"  # At this price no container outlasts the final wait.
 POLICIES = [
-    *BUILT_IN_POLICIES,
-    "adaptive:eviction_penalty=0s",
+    *(name for name in BUILT_IN_POLICIES if name != "adaptive"),
+    ADAPTIVE,
+    f"{ADAPTIVE},eviction_penalty=0s",
     *["cas:keep=greedy-dual", "fpc:keep=histogram", "adaptive:keep=histogram"],
     "ch-p2c:overtake=true",
     "cas:prefer_warm=false,spare_needed=false,take_released=false",
@@ -142,7 +144,6 @@ class AnyOrder(RuleBasedStateMachine):
         self.make_core = make_core
         self.launches_in_batches = label == "flow"
         self.containers_expire = "keep=" not in label and label != "cidre"
-        self.longest_keep_alive_s = 6 * 3600 if label.startswith("adaptive") else 600
         self.rig = Rig(invokers=2, slots=3, core=make_core())
         for function, concurrency in zip("fgh", slots, strict=True):
             self.rig.deploy(function, concurrency=concurrency)
@@ -296,7 +297,7 @@ class AnyOrder(RuleBasedStateMachine):
         runs = [command.request for command in rig.commands if isinstance(command, Run)]
         assert len(runs) == len(set(runs))
         for _ in range(2):  # a policy may launch a spare in the first wait, but not in the second
-            self.wait(self.longest_keep_alive_s + 1)
+            self.wait(601)
             self.report_all()
         assert rig.core.fault is None
         if self.containers_expire:
@@ -320,6 +321,6 @@ class AnyOrder(RuleBasedStateMachine):
 # Hypothesis draws unevenly, and would leave some policies untried if it chose among them.
 @pytest.mark.parametrize("label", POLICIES)
 def test_any_order_of_events(label):
-    examples = 50 if label == "adaptive" else 20
+    examples = 50 if label == ADAPTIVE else 20
     limits = settings(max_examples=examples, stateful_step_count=40)
     run_state_machine_as_test(lambda: AnyOrder(label), settings=limits)

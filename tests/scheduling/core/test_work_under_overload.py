@@ -37,7 +37,7 @@ def work_of_calls(policy, waiting, sizes_mib):
 
 
 @pytest.mark.parametrize("sizes_mib", [LARGE_MIB, (128,)])
-@pytest.mark.parametrize("policy", ["cas", "ch-p2c", "fpc", "kubernetes", "cidre"])
+@pytest.mark.parametrize("policy", ["cas", "ch-p2c", "fpc", "kubernetes", "cidre", "adaptive"])
 def test_work_does_not_grow_with_the_functions_that_wait(policy, sizes_mib):
     assert work_of_calls(policy, 300, sizes_mib) < 1.3 * work_of_calls(policy, 20, sizes_mib)
 

@@ -17,6 +17,7 @@ from testbed.scheduling.policies.adaptive.queue_forecast import QueueForecast
 # it must give way. With less, a cluster that is too small to give each function one container
 # would spend its time launching.
 TIME_SLICE_S = 5.0
+SEARCH_EVERY_S = 0.25  # for a starved function
 UNFAIR_RATIO = 2.0  # A function that holds this many times the memory of another gives way to it.
 IN_USE_S = 3.0  # A container that was needed this recently is in use.
 
@@ -43,6 +44,8 @@ class Fairness:
     def __init__(self, history: UsageHistory, forecast: QueueForecast) -> None:
         self._history = history
         self._forecast = forecast
+        self._starvation: Starvation | None = None
+        self._searched_at = -inf
         self._without_room: dict[Queue, None] = {}  # A launch would pay, but nothing is idle.
 
     def turn(self, queue: Queue) -> tuple[float, int]:
@@ -93,6 +96,19 @@ class Fairness:
         return None
 
     def starvation(self, cluster: Cluster) -> Starvation | None:
+        """A search reads every pending queue, so its answer stands for a moment."""
+        known = self._starvation
+        is_over = known is not None and (
+            known.queue.containers
+            or known.queue not in cluster.pending_queues
+            or known.invoker not in cluster.eligible(known.queue.function)
+        )
+        if is_over or cluster.now >= self._searched_at + SEARCH_EVERY_S:
+            self._searched_at = cluster.now
+            self._starvation = self._find_starvation(cluster)
+        return self._starvation
+
+    def _find_starvation(self, cluster: Cluster) -> Starvation | None:
         """Picks the function unserved for longest, of those that clearing an invoker would help."""
         now = cluster.now
         unserved_s = {

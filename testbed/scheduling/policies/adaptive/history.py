@@ -40,6 +40,7 @@ class FunctionUsage:
         self.demand = Demand()
         self.init_s: float | None = None  # None until a container has initialised
         self.last_removal_at = -inf
+        self._mean_run_s: float | None = None  # a cache
         self._calls: deque[tuple[float, float]] = deque(maxlen=CALLS_KEPT)  # (arrived_at, held_s)
         self._recompute()
 
@@ -53,7 +54,9 @@ class FunctionUsage:
             self._recompute()
 
     def mean_run_s(self) -> float:
-        return self.run_left_s(elapsed_s=0)
+        if self._mean_run_s is None:
+            self._mean_run_s = self.run_left_s(elapsed_s=0)
+        return self._mean_run_s
 
     def run_left_s(self, elapsed_s: float) -> float:
         """The mean time left of the past calls that ran for at least as long as this call has."""
@@ -87,6 +90,7 @@ class FunctionUsage:
 
     def _recompute(self) -> None:
         self._calls_since_recompute = 0
+        self._mean_run_s = None
         self._calls_by_arrival = sorted(self._calls)
         self._run_times = EmpiricalDistribution([run_s for _, run_s in self._calls_by_arrival])
         self._replays: dict[int, Replay] = {}  # a cache, by the number of slots

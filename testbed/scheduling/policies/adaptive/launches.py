@@ -1,11 +1,13 @@
 """Whether one more container for a queue is worth its cost, and where it should go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
 from testbed.scheduling.core.model import Cluster, Container, Function, Invoker, Queue
 from testbed.scheduling.core.policy import Launch
+from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.adaptive.cost_model import CostModel
 from testbed.scheduling.policies.adaptive.fairness import Fairness, Starvation
 from testbed.scheduling.policies.adaptive.history import UsageHistory
@@ -104,6 +106,10 @@ class LaunchFinder:
         penalty_s = share * self.cost_model.eviction_penalty_s
         if benefit_s <= penalty_s:
             return None
+        if benefit_s < inf:  # The wait for an engine may rule it out, and is quick to work out.
+            turn_in_s = min(map(self.forecast.turn_in_s, candidates(queue, cluster)), default=0)
+            if benefit_s <= penalty_s + ENGINE_DELAY_WEIGHT * turn_in_s:
+                return None
 
         room = self._cheapest_room(queue, cluster, excluded)
         if room is None or benefit_s <= penalty_s + room.cost_s:
@@ -147,6 +153,22 @@ class LaunchFinder:
         relaunch_s = RELAUNCH_STARTUPS * self.history.startup_s(function)
         churn_s = activity**ACTIVITY_EXPONENT * (self.cost_model.eviction_penalty_s + relaunch_s)
         return values_s + churn_s + ENGINE_DELAY_WEIGHT * self.forecast.turn_in_s(invoker)
+
+
+def any_has_room(queues: Sequence[Queue], cluster: Cluster) -> bool:
+    """Whether some queue would fit on an invoker, if all that is idle there were evicted."""
+    for queue in worth_trying(queues):
+        memory = queue.function.spec.memory
+        for invoker in candidates(queue, cluster):
+            room = invoker.free
+            for container in invoker.terminating:
+                room += container.reserved
+            for container in invoker.available:
+                if not container.queue.waiting:  # Otherwise it is about to serve, and stays.
+                    room += container.reserved
+            if room >= memory:
+                return True
+    return False
 
 
 def _saving_text(saved_s: float) -> str:

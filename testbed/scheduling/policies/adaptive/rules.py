@@ -12,20 +12,23 @@ from math import inf
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.model import Cluster, Container, Invoker, Queue, Request
 from testbed.scheduling.core.policy import Launch, Plan, Rescale
+from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.adaptive.call_graph import CallGraph
 from testbed.scheduling.policies.adaptive.cost_model import CostModel
 from testbed.scheduling.policies.adaptive.demand import Demand
 from testbed.scheduling.policies.adaptive.fairness import Fairness, Starvation
 from testbed.scheduling.policies.adaptive.history import UsageHistory
 from testbed.scheduling.policies.adaptive.keep_alive import KeepAlive
-from testbed.scheduling.policies.adaptive.launches import LaunchFinder
+from testbed.scheduling.policies.adaptive.launches import LaunchFinder, any_has_room
 from testbed.scheduling.policies.parts.per_function import PerFunction
 
 MAX_QUEUED_ROUNDS = 2  # A queue may line up this many times the engine's launch limit.
+FEW_QUEUES = 4  # Weighing this many is as quick as first looking for room.
 
 RECHECK_FRACTION = 0.25
 MIN_RECHECK_S = 0.02
-MAX_RECHECK_S = 1.0
+MIN_STARTING_RECHECK_S = 0.25
+UNSERVED_RECHECK_S = 1.0
 RECHECK_GROWTH = 1.1  # A launch is also weighed again once the queue has grown by this factor.
 MIN_SPARE_RECHECK_S = 5.0
 
@@ -54,6 +57,8 @@ class AdaptiveRules:
     decisions: PerFunction[Decisions] = field(default_factory=lambda: PerFunction(Decisions))
     # `eviction_order` is not given the cluster, so it takes the time of the latest decision.
     last_decision_at: float = 0.0
+    # The queues that have asked for a further container since `place` was last asked.
+    changed: dict[Queue, None] = field(default_factory=dict)
 
     def on_arrival(self, request: Request, cluster: Cluster) -> list[Rescale] | None:
         function = cluster.functions[request.function]
@@ -89,6 +94,8 @@ class AdaptiveRules:
             return self._worth_their_memory(queue, demand, decisions, cluster)  # Rule 3.
         if has_enough_queued_launches(queue) or has_enough_shared_slots(queue):
             return count
+        if count:
+            self.changed[queue] = None
         return count + 1  # Rules 1 and 2.
 
     def _worth_their_memory(
@@ -127,6 +134,13 @@ class AdaptiveRules:
 
     def place(self, queues: Sequence[Queue], cluster: Cluster) -> Plan:
         self.last_decision_at = cluster.now
+        changed, self.changed = self.changed, {}
+        if len(cluster.pending_queues) > FEW_QUEUES:  # Reading a long line is best avoided.
+            if not any_has_room(queues, cluster):
+                # A queue that has changed is still weighed, since another may have to give way.
+                queues = [queue for queue in changed if queue in queues]
+            elif launch := self._launch_for_oldest(queues, cluster):
+                return [launch]
         due = [queue for queue in queues if not self._was_just_refused(queue, cluster.now)]
         if not due:
             return []
@@ -136,6 +150,14 @@ class AdaptiveRules:
             if launch is not None:
                 return [launch]
         return []
+
+    def _launch_for_oldest(self, queues: Sequence[Queue], cluster: Cluster) -> Launch | None:
+        """If the oldest request has been unserved since it came, no other turn can be earlier."""
+        oldest = next(iter(worth_trying(queues)))
+        unserved_since, _ = self.fairness.turn(oldest)
+        if not oldest.waiting or unserved_since > oldest.waiting[0].arrived_at:
+            return None
+        return self._find_launch(oldest, cluster, self.fairness.starvation(cluster))
 
     def _find_launch(
         self, queue: Queue, cluster: Cluster, starvation: Starvation | None
@@ -158,12 +180,13 @@ class AdaptiveRules:
             arrivals_at = self.history.of(queue.function).demand.arrivals_at
             silent_s = now - arrivals_at[-1] if arrivals_at else 0
             return now + max(MIN_SPARE_RECHECK_S, RECHECK_FRACTION * silent_s)
-        waited_s = now - queue.waiting[0].arrived_at
-        delay_s = max(MIN_RECHECK_S, RECHECK_FRACTION * waited_s)
         if not queue.containers:
-            # Memory that is held for another function may be released at any time.
-            delay_s = min(delay_s, MAX_RECHECK_S)
-        return now + delay_s
+            # Freed memory wakes it anyway, but the end of a hold for another function does not.
+            return now + UNSERVED_RECHECK_S
+        waited_s = now - queue.waiting[0].arrived_at
+        if len(queue.starting) == len(queue.containers):  # No call runs, so time tells little.
+            return now + max(MIN_STARTING_RECHECK_S, waited_s)
+        return now + max(MIN_RECHECK_S, RECHECK_FRACTION * waited_s)
 
     def _was_just_refused(self, queue: Queue, now: float) -> bool:
         if queue.waiting and not queue.containers:

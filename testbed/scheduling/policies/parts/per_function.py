@@ -24,7 +24,10 @@ class PerFunction(Generic[T]):
     def of(self, function: Function) -> T:
         """A retired function shares the value of its successor."""
         name = function.spec.name
-        if self._owners.get(name) is not function and not function.retired:
+        if self._owners.get(name) is function:
+            if name in self._values:  # the usual case is spared a call
+                return self._values[name]
+        elif not function.retired:
             self._set_owner(function)
         return self.named(name)
 
