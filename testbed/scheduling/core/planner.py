@@ -196,17 +196,17 @@ class Planner:
         while (container := _first_surplus(queue)) is not None:
             if queue.function.spec.keep_alive_s is not None and not self._is_in_the_way(container):
                 return
-            another_needs_room = any(
+            another_needs_room = queue.waiting or any(
                 other.waiting and not other.containers for other in self._cluster.pending_queues
             )
             reason = ColdReason.EVICTED if another_needs_room else ColdReason.EXPIRED
             self._containers.remove_for_policy(container, reason)
 
     def _is_in_the_way(self, container: Container) -> bool:
-        """Whether a function with no container lacks the memory that this one holds."""
+        """Whether another function's waiting calls lack the memory that this one holds."""
         invoker = container.invoker
         for other in [*self._cluster.pending_queues, *invoker.pending_queues]:
-            if other.containers or not other.waiting:
+            if other is container.queue or not other.waiting or other.missing <= 0:
                 continue
             places = [other.invoker] if other.invoker else self._cluster.eligible(other.function)
             memory = other.function.spec.memory

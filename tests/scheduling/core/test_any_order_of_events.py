@@ -304,6 +304,9 @@ class AnyOrder(RuleBasedStateMachine):
             containers = rig.cluster.containers.values()
             assert all(container.function.is_provisioned for container in containers)
         if not self.has_lost_a_report:
+            for _ in range(3):  # A minimum's launch timed out in the long wait, and is backing off.
+                self.wait(30)
+                self.report_all()
             check_minimums_are_kept(rig)
         for function in "fgh":
             self.send(events.FunctionDeleted(function))

@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from statistics import median
 
 import msgspec
 import pytest
@@ -306,6 +307,20 @@ def test_a_light_function_is_served_beside_one_that_wants_more_than_the_cluster(
     waits = sorted(waits_ms(rows, "api", from_s=30))
     assert waits[int(0.95 * len(waits))] < 500
     assert max(waits_ms(rows, "batch")) > 20_000, "the cluster is overloaded"
+
+
+@pytest.mark.parametrize(
+    ("hog", "small"),
+    [({"keep_alive": "10m"}, {}), ({"concurrency": 2}, {}), ({}, {"memory": "256Mi"})],
+)
+def test_every_kind_of_large_function_gives_way(tmp_path, workload_file, hog, small):
+    functions = [{"name": "hog", "run": "1s", **hog}, {"name": "small", "run": "1s", **small}]
+    load = [bursts("small", 1, every_s=0.9, duration_s=10), poisson("small", 2, 50, start_s=10)]
+    load.append(poisson("hog", rate=36, duration_s=60))
+    cluster = {"invokers": 1, "memory": "2Gi", "queue_timeout": "300s"}
+    text = json.dumps({"cluster": cluster, "functions": functions, "load": load})
+    _, rows = simulated(tmp_path, workload_file(text), "adaptive")
+    assert median(waits_ms(rows, "small", from_s=30)) < 3000
 
 
 TIMER = [bursts("f", size=1, every_s=900, duration_s=9000)]

@@ -9,7 +9,7 @@ import pytest
 from testbed.scheduling.policies.adaptive.gaps import GapForecast, Interval
 from testbed.scheduling.policies.adaptive.keep_plan import KeepPlan, Prices
 
-PRICES = Prices(saving_s=0.5, idle_second_s=0.001, launch_s=0.03)
+PRICES = Prices(saving_s=0.5, idle_second_s=0.001, launch_cost_s=0.03)
 
 
 def plan_after(gaps_s, is_timer=False):
@@ -59,7 +59,7 @@ def expected_gain(intervals, held):
         if is_held:
             gain += PRICES.saving_s * interval.ends_here - PRICES.idle_second_s * interval.idle_s
         if is_held and not was_held:
-            gain -= PRICES.launch_s * interval.reached
+            gain -= PRICES.launch_cost_s * interval.reached
     return gain
 
 

@@ -12,8 +12,8 @@ free. Every other decision compares expected costs in one unit, the seconds that
 4. A call prewarms the functions that it is expected to call.
 5. A launch evicts only if it is worth more than its victims, plus `eviction_penalty`. The
    container that is worth least for its memory goes first.
-6. Memory is shared fairly. A function that finds no room takes a container from one that holds far
-   more, and an invoker is cleared for a function that waits too long for its first container.
+6. Busy containers give way to a function that finds no room, if their own function holds far more
+   memory, or if that function has waited too long for its first container.
 
 `rules.py` applies them. The other files, in the order that each builds on those before:
 
@@ -64,7 +64,8 @@ def adaptive(
     """Ours: launch, keep and evict each container by the waiting that it saves.
 
     `memory_price` is the milliseconds of waiting that one idle GiB-s is worth. Raise it to hold
-    less memory, at the cost of more cold starts. `keep_alive` sets a fixed time in its place.
+    less memory, at the cost of more cold starts. `keep_alive` sets a fixed time in its place, and
+    turns prewarming off.
 
     Set a switch to false to drop one part, and see what that part contributes:
 

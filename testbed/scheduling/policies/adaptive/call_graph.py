@@ -86,7 +86,8 @@ class CallGraph:
         to_visit = deque([(first, 1.0, now)])  # with the chance of its call, and when that is due
         while to_visit:
             caller, caller_chance, caller_due_at = to_visit.popleft()
-            ready_at = now if caller.available else now + self._history.startup_s(caller)
+            is_warm = caller.available or caller.spec.min_containers
+            ready_at = now if is_warm else now + self._history.startup_s(caller)
             for name, edge in self._callers.of(caller).edges.items():
                 callee = cluster.functions.get(name)
                 if callee is None or callee is first or callee in expecting:
@@ -96,9 +97,10 @@ class CallGraph:
                 # The calls may come as late again.
                 held_s = due_at - now + MIN_IDLE_S
                 prices = self._cost_model.prices(callee, 1)
-                if chance * prices.saving_s <= prices.launch_s + prices.idle_second_s * held_s:
+                if chance * prices.saving_s <= prices.launch_cost_s + prices.idle_second_s * held_s:
                     continue
                 containers = ceil(edge.calls_at_once / callee.spec.concurrency)
+                containers -= callee.spec.min_containers  # These are ready anyway.
                 self._history.of(callee).demand.expected = ExpectedCalls(
                     caller.spec.name, containers, chance, due_at, lapses_at=due_at + held_s
                 )

@@ -38,11 +38,12 @@ class CostModel:
 
     def prices(self, function: Function, nth: int) -> Prices:
         idle_second_s = self.memory_price / 1e3 * function.spec.memory / GIB
-        launch_s = inf
-        if self.prewarm if nth == 1 else self.spares:
-            launch_s = LAUNCH_COST_STARTUPS * self.history.startup_s(function)
-            launch_s += LAUNCH_COST_IDLE_S * idle_second_s
-        return Prices(self.saving_s(function, nth), idle_second_s, launch_s)
+        launch_cost_s = inf
+        may_launch_ahead = self.prewarm if nth == 1 else self.spares
+        if may_launch_ahead:
+            launch_cost_s = LAUNCH_COST_STARTUPS * self.history.startup_s(function)
+            launch_cost_s += LAUNCH_COST_IDLE_S * idle_second_s
+        return Prices(self.saving_s(function, nth), idle_second_s, launch_cost_s)
 
     def saving_s(self, function: Function, nth: int) -> float:
         """What the nth container saves, each time that it is needed.

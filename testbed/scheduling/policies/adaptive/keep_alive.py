@@ -59,7 +59,7 @@ class KeepAlive:
         ready_by = demand.expected.due_at if demand.expects(nth, now) else inf
         if nth <= len(demand.levels):
             level = demand.levels[nth - 1]
-            # Another rule might let a later launch expire unused, again and again.
+            # Without the plans, a later launch might expire unused, again and again.
             recent_s = min(VALUE_HORIZON_S, inf if self.fixed_s is None else self.fixed_s)
             if self.follows_plans or now < level.last_needed_at + recent_s:
                 plan = self.cost_model.plan(function, nth, level)

@@ -18,7 +18,7 @@ class Prices(NamedTuple):
 
     saving_s: float  # of having the container when it is needed
     idle_second_s: float  # of one second in which it idles
-    launch_s: float  # of one launch
+    launch_cost_s: float  # of one launch
 
 
 class KeepPlan:
@@ -34,7 +34,7 @@ class KeepPlan:
         gain_without = 0.0
         for start_s, reached, ends_here, idle_s in reversed(intervals[:-1]):
             gain_if_kept = gain_with + prices.saving_s * ends_here - prices.idle_second_s * idle_s
-            gain_if_launched = gain_if_kept - prices.launch_s * reached
+            gain_if_launched = gain_if_kept - prices.launch_cost_s * reached
             is_kept = gain_if_kept > gain_without
             is_launched = gain_if_launched > gain_without
             self._remove_at_s.append(self._remove_at_s[-1] if is_kept else start_s)

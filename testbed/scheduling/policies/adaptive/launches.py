@@ -9,7 +9,7 @@ from testbed.scheduling.core.model import Cluster, Container, Function, Invoker,
 from testbed.scheduling.core.policy import Launch
 from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.adaptive.cost_model import CostModel
-from testbed.scheduling.policies.adaptive.fairness import Fairness, Starvation
+from testbed.scheduling.policies.adaptive.fairness import Claim, Fairness
 from testbed.scheduling.policies.adaptive.history import UsageHistory
 from testbed.scheduling.policies.adaptive.keep_alive import KeepAlive
 from testbed.scheduling.policies.adaptive.queue_forecast import QueueForecast
@@ -21,12 +21,12 @@ MIN_SAVING_S = 0.02  # A smaller saving is not worth a launch, even in free memo
 SHORTAGE_S = 30.0
 SPARE_PENALTY_SHARE = 0.5
 
-# These shape the penalty of an eviction. `_by_eviction` gives the formula.
-FIXED_PENALTY_SHARE = 0.2
-PENALTY_SHARE_PER_REQUEST = 0.05
-RELAUNCH_STARTUPS = 3.5
-ACTIVITY_EXPONENT = 2
-ENGINE_DELAY_WEIGHT = 2.0
+# These were fitted on generated workloads. The docstrings below give their formulas.
+FIXED_PENALTY_SHARE = 0.2  # Any eviction costs the engine a removal and a launch.
+PENALTY_SHARE_PER_REQUEST = 0.05  # A long queue gains much in all, and must also for each request.
+CHURN_STARTUPS = 3.5  # Memory that changes hands serves nobody for a start-up, each time.
+ACTIVITY_EXPONENT = 2  # A function that is probably quiet should cost next to nothing.
+ENGINE_DELAY_WEIGHT = 2.0  # A launch that waits for its engine also holds up the next one.
 
 
 class Room(NamedTuple):
@@ -43,11 +43,12 @@ class LaunchFinder:
     keep_alive: KeepAlive
     fairness: Fairness
 
-    def find(self, queue: Queue, cluster: Cluster, starvation: Starvation | None) -> Launch | None:
+    def find(self, queue: Queue, cluster: Cluster, claim: Claim | None) -> Launch | None:
         """A launch that pays, if there is one."""
+        self.fairness.set_shut_out(queue, False)
         excluded = None
-        if starvation is not None and starvation.queue is not queue:
-            excluded = starvation.invoker  # Its memory is for the starved function.
+        if claim is not None and claim.queue is not queue:
+            excluded = claim.invoker  # Its memory is for the function that claims it.
         invokers = invokers_with_free_memory(queue, cluster)
         if excluded in invokers:
             invokers.remove(excluded)
@@ -59,8 +60,8 @@ class LaunchFinder:
         function = queue.function
 
         def rank(invoker: Invoker) -> tuple[bool, float, int]:
-            turn_in_s = self.forecast.turn_in_s(invoker)
-            return not invoker.has_stem_cell_for(function), turn_in_s, -invoker.free
+            engine_delay_s = self.forecast.engine_delay_s(invoker)
+            return not invoker.has_stem_cell_for(function), engine_delay_s, -invoker.free
 
         invoker = min(invokers, key=rank)
         if queue.waiting:
@@ -90,10 +91,8 @@ class LaunchFinder:
     ) -> Launch | None:
         """The launch is made if its benefit exceeds its penalty and the cost of its room.
 
-            benefit = waiting saved for the queue + the new container's value
-            penalty = eviction penalty x (a fixed share + a share for each waiting request)
-
-        The penalty grows with the queue, so that each request must gain enough.
+        benefit = waiting saved for the queue + the new container's value
+        penalty = eviction penalty x (a fixed share + a share for each waiting request)
         """
         now = cluster.now
         function = queue.function
@@ -107,15 +106,17 @@ class LaunchFinder:
         if benefit_s <= penalty_s:
             return None
         if benefit_s < inf:  # The wait for an engine may rule it out, and is quick to work out.
-            turn_in_s = min(map(self.forecast.turn_in_s, candidates(queue, cluster)), default=0)
-            if benefit_s <= penalty_s + ENGINE_DELAY_WEIGHT * turn_in_s:
+            engine_delay_s = min(
+                map(self.forecast.engine_delay_s, candidates(queue, cluster)), default=0
+            )
+            if benefit_s <= penalty_s + ENGINE_DELAY_WEIGHT * engine_delay_s:
                 return None
 
         room = self._cheapest_room(queue, cluster, excluded)
-        if room is None or benefit_s <= penalty_s + room.cost_s:
-            is_shut_out = room is None and queue.waiting and queue.containers
-            if is_shut_out and benefit_s > self.cost_model.eviction_penalty_s:
-                self.fairness.note_no_room(queue)
+        if room is None:
+            self.fairness.set_shut_out(queue, benefit_s > self.cost_model.eviction_penalty_s)
+            return None
+        if benefit_s <= penalty_s + room.cost_s:
             return None
         if queue.waiting:
             reason = _saving_text(saved_s)
@@ -150,9 +151,9 @@ class LaunchFinder:
         values_s = sum(self.cost_model.values_s(evicted, now).values())
         chances = [self.cost_model.chance_of_need(victim.function, 1, now) for victim in evicted]
         activity = max(chances, default=0.0)
-        relaunch_s = RELAUNCH_STARTUPS * self.history.startup_s(function)
-        churn_s = activity**ACTIVITY_EXPONENT * (self.cost_model.eviction_penalty_s + relaunch_s)
-        return values_s + churn_s + ENGINE_DELAY_WEIGHT * self.forecast.turn_in_s(invoker)
+        unused_s = CHURN_STARTUPS * self.history.startup_s(function)
+        churn_s = activity**ACTIVITY_EXPONENT * (self.cost_model.eviction_penalty_s + unused_s)
+        return values_s + churn_s + ENGINE_DELAY_WEIGHT * self.forecast.engine_delay_s(invoker)
 
 
 def any_has_room(queues: Sequence[Queue], cluster: Cluster) -> bool:

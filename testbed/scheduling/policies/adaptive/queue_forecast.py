@@ -52,7 +52,7 @@ class QueueForecast:
             ready_in_s = max(ready_in_s, min(others_free_in_s))
         return self._saved_s(queue, others_free_in_s, ready_in_s, now)
 
-    def turn_in_s(self, invoker: Invoker) -> float:
+    def engine_delay_s(self, invoker: Invoker) -> float:
         """How long a new launch would wait for the invoker's engine."""
         engine = invoker.engine
         launches = len(engine.backlog) + len(engine.launching) + 1
@@ -60,7 +60,7 @@ class QueueForecast:
         return backlog * self.history.launch_s(engine) / engine.launch_limit
 
     def ready_in_s(self, function: Function, invoker: Invoker) -> float:
-        return self.turn_in_s(invoker) + self.history.startup_s(function, invoker.engine)
+        return self.engine_delay_s(invoker) + self.history.startup_s(function, invoker.engine)
 
     def typical_run_s(self, queue: Queue, now: float) -> float:
         running_for_s = [
@@ -102,7 +102,9 @@ class QueueForecast:
             return 0
         startup_s = self.history.startup_s(container.function, container.invoker.engine)
         if container.phase is Phase.QUEUED:
-            return self.turn_in_s(container.invoker) / 2 + startup_s  # It is somewhere in line.
+            return (
+                self.engine_delay_s(container.invoker) / 2 + startup_s
+            )  # It is somewhere in line.
 
         # It is starting or initialising.
         elapsed_s = now - container.launched_at

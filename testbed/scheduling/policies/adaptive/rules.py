@@ -16,7 +16,7 @@ from testbed.scheduling.core.turns import worth_trying
 from testbed.scheduling.policies.adaptive.call_graph import CallGraph
 from testbed.scheduling.policies.adaptive.cost_model import CostModel
 from testbed.scheduling.policies.adaptive.demand import Demand
-from testbed.scheduling.policies.adaptive.fairness import Fairness, Starvation
+from testbed.scheduling.policies.adaptive.fairness import Claim, Fairness
 from testbed.scheduling.policies.adaptive.history import UsageHistory
 from testbed.scheduling.policies.adaptive.keep_alive import KeepAlive
 from testbed.scheduling.policies.adaptive.launches import LaunchFinder, any_has_room
@@ -25,6 +25,7 @@ from testbed.scheduling.policies.parts.per_function import PerFunction
 MAX_QUEUED_ROUNDS = 2  # A queue may line up this many times the engine's launch limit.
 FEW_QUEUES = 4  # Weighing this many is as quick as first looking for room.
 
+# When a launch that did not pay is weighed again. `_recheck_at` gives the reasons.
 RECHECK_FRACTION = 0.25
 MIN_RECHECK_S = 0.02
 MIN_STARTING_RECHECK_S = 0.25
@@ -41,7 +42,7 @@ class Decisions:
     # A launch did not pay, and is not weighed again until this time or this length of the queue.
     refused_until: float = -inf
     refused_up_to: float = 0
-    gives_way_to: str | None = None
+    gives_way_to: str | None = None  # the function whose claim takes its next container
 
 
 @dataclass
@@ -114,18 +115,25 @@ class AdaptiveRules:
             if decisions.review_at <= now:
                 decisions.review_at = inf
                 return count - 1  # The core removes one, and asks again.
+        return count + 1 if self._launches_ahead(queue, demand, decisions, cluster) else count
 
-        launch_at = self.keep_alive.launch_at(function, demand, count + 1, now)
+    def _launches_ahead(
+        self, queue: Queue, demand: Demand, decisions: Decisions, cluster: Cluster
+    ) -> bool:
+        """Whether a prewarm or a spare is due and has room. If not, notes when to look again."""
+        now = cluster.now
+        nth = len(queue.containers) + 1
+        launch_at = self.keep_alive.launch_at(queue.function, demand, nth, now)
         if launch_at > now:
             decisions.review_at = min(decisions.review_at, launch_at)
-            return count
+            return False
         # A spare that has no room is not asked for, or every release would weigh it again.
         if now >= decisions.refused_until:
-            starvation = self.fairness.starvation(cluster)
-            if self._find_launch(queue, cluster, starvation) is not None:
-                return count + 1
+            claim = self.fairness.claim(cluster)
+            if self._find_launch(queue, cluster, claim) is not None:
+                return True
         decisions.review_at = min(decisions.review_at, decisions.refused_until)
-        return count
+        return False
 
     def rescale_at(self, queue: Queue, cluster: Cluster) -> float:
         if queue.waiting:
@@ -144,26 +152,24 @@ class AdaptiveRules:
         due = [queue for queue in queues if not self._was_just_refused(queue, cluster.now)]
         if not due:
             return []
-        starvation = self.fairness.starvation(cluster)
-        for queue in sorted(due, key=self.fairness.turn):  # Rules 1 and 6.
-            launch = self._find_launch(queue, cluster, starvation)
+        claim = self.fairness.claim(cluster)
+        for queue in sorted(due, key=self.fairness.rank):  # Rules 1 and 6.
+            launch = self._find_launch(queue, cluster, claim)
             if launch is not None:
                 return [launch]
         return []
 
     def _launch_for_oldest(self, queues: Sequence[Queue], cluster: Cluster) -> Launch | None:
-        """If the oldest request has been unserved since it came, no other turn can be earlier."""
+        """If the oldest request has been unserved since it came, no other queue can rank first."""
         oldest = next(iter(worth_trying(queues)))
-        unserved_since, _ = self.fairness.turn(oldest)
+        unserved_since, _ = self.fairness.rank(oldest)
         if not oldest.waiting or unserved_since > oldest.waiting[0].arrived_at:
             return None
-        return self._find_launch(oldest, cluster, self.fairness.starvation(cluster))
+        return self._find_launch(oldest, cluster, self.fairness.claim(cluster))
 
-    def _find_launch(
-        self, queue: Queue, cluster: Cluster, starvation: Starvation | None
-    ) -> Launch | None:
+    def _find_launch(self, queue: Queue, cluster: Cluster, claim: Claim | None) -> Launch | None:
         """Remembers a refusal, since the answer is unlikely to change at once."""
-        launch = self.finder.find(queue, cluster, starvation)
+        launch = self.finder.find(queue, cluster, claim)
         if launch is None:
             decisions = self.decisions.of(queue.function)
             decisions.refused_up_to = RECHECK_GROWTH * len(queue.waiting)
