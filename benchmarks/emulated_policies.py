@@ -27,13 +27,15 @@ NUDGE_MS = 1e-6  # The simulator seeds its random times with the launch time.
 BURSTY_METHOD = f"""
     This is `testbed compare bursty --platform hosts`, with its three repeats. Locust, the invokers
     and the functions' processes are real, and each invoker [emulates](platforms.md#emulation) a
-    Docker host of its own.
+    Docker host of its own. `fpc:limit=2` is the [league's](#league) best rival here.
 
     The second table sets those medians beside the simulator's, for the same seeds. The two draw
     different random launch times. *Redrawn* shows what that alone does: it is the range of the
     simulator's median over {REDRAWS} other draws.
 """
-UNEVEN_METHOD = "The same, for a workload whose functions need from 1 to 16 containers."
+UNEVEN_METHOD = """
+    The same, for a workload whose functions need from 1 to 16 containers. Its best rival is `flow`.
+"""
 AZURE_METHOD = f"""
     One run of the default policy on `hosts`, with 20 invokers of 16Gi. The load is ten minutes,
     from the second hour, of all 500 functions of the [league's](#league) Azure 2019 sample, with
@@ -102,16 +104,16 @@ BURSTY = Section(
     "Policies on an emulated cluster",
     BURSTY_METHOD,
     "emulated",
-    minutes=27,
-    measure=partial(measure_policies, "bursty", ["ch-p2c", "cas", "fpc", "adaptive"]),
+    minutes=20,
+    measure=partial(measure_policies, "bursty", ["cas", "fpc:limit=2", "adaptive"]),
 )
 UNEVEN = Section(
     "emulated-uneven",
     "Uneven functions on an emulated cluster",
     UNEVEN_METHOD,
     "emulated",
-    minutes=20,
-    measure=partial(measure_policies, "uneven", ["ch-p2c", "cas", "adaptive"]),
+    minutes=14,
+    measure=partial(measure_policies, "uneven", ["flow", "adaptive"]),
 )
 AZURE = Section(
     "emulated-azure",

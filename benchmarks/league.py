@@ -14,8 +14,10 @@ from tempfile import TemporaryDirectory
 from benchmarks import generated
 from benchmarks.page import Section
 from benchmarks.standings import (
+    RANKED_BY,
     SEEDS,
     League,
+    Standings,
     changes_table,
     metrics_table,
     rank_table,
@@ -32,14 +34,18 @@ STRESS_CASE = "bursty"  # also run with one engine for all invokers
 
 TRACES_VARIABLE = "AZURE_TRACES"
 AZURE_2019 = "azure2019_500fn_8h"
+AZURE_2021 = "azure2021/azure2021_head.csv"
 AZURE_CLUSTER = {"invokers": 4, "memory": "2Gi"}
 AZURE_SLICES: dict[str, tuple[str, dict[str, object]]] = {
     "azure-2019": (AZURE_2019, {"from": "1h", "duration": "30m", "sample": 100}),
-    "azure-2021": ("azure2021/azure2021_head.csv", {}),
+    "azure-2021": (AZURE_2021, {}),
 }
 AZURE_INIT = "250ms"
 
-VARIANTS = ["ch-p2c:overtake=true", "fpc:limit=2", "cas:keep=greedy-dual", "cas:keep=histogram"]
+VARIANTS = ["ch-p2c:overtake=true", "cas:keep=greedy-dual", "cas:keep=histogram"]
+# No one limit suits every workload, so `fpc` is given whichever of these is best for each.
+FPC_LIMITS = [f"fpc:limit={limit}" for limit in (2, 3, 4, 6, 8, 12, 16)]
+BEST_LIMIT = "fpc:limit=best"
 # Waits cover only the calls that succeed, so they cannot rank a policy that refuses the rest.
 THROTTLING = ["lambda"]
 POLICIES = [*(name for name in BUILT_IN_POLICIES if name not in THROTTLING), *VARIANTS]
@@ -58,9 +64,9 @@ RULES_OFF = {
     ],
     "adaptive": [
         "eviction_penalty=0s",
+        "prewarm=false",
         "spares=false",
         "look_ahead=false",
-        "slow_calls=false",
         "by_age=false",
         "neediest_first=false",
         "keep=lru",
@@ -75,7 +81,8 @@ LEAGUE_METHOD = f"""
 
     Each value is the median of {len(SEEDS)} seeds, with no interval, so read a small gap as a
     tie. Stem cells are off. *Failed* is the most in any seed. A failed request has no wait, so a
-    policy that failed any has no rank.
+    policy that failed any has no rank. `{BEST_LIMIT}` stands for the best of {len(FPC_LIMITS)}
+    limits from 2 to 16, chosen afterwards for each workload.
 
     Both Azure slices run on 4 invokers of 2Gi, with an `init` of {AZURE_INIT}. `azure-2019` is
     100 functions for 30 minutes from the second hour, and `azure-2021` is the trace's first 998
@@ -120,12 +127,17 @@ def _league_tables(
     platforms: Sequence[str], policies: Sequence[str], of_each_family: int | None = None
 ) -> Iterator[str]:
     for platform in platforms:
-        league = _simulate(platform, [*policies, CAS_WITHOUT_TIE_BREAK], of_each_family)
+        league = _simulate(
+            platform, [*policies, *FPC_LIMITS, CAS_WITHOUT_TIE_BREAK], of_each_family
+        )
         ranked = {}
         for workload, standings in league.items():
             ranked[workload] = {policy: standings[policy] for policy in policies}
+            ranked[workload][BEST_LIMIT] = standings[_best_limit(standings)]
         yield f"### On {platform}"
-        yield rank_table(ranked, policies)
+        yield rank_table(ranked, [*policies, BEST_LIMIT])
+        limits = (_best_limit(standings).partition("=")[2] for standings in league.values())
+        yield f"The best limits, in the order of the columns, are {', '.join(limits)}."
         yield "The change from `ch-p2c`:"
         baselines = dict.fromkeys(["cas", CAS_WITHOUT_TIE_BREAK], "ch-p2c")
         yield changes_table(league, baselines, PAPER_METRICS)
@@ -134,6 +146,12 @@ def _league_tables(
     yield "### Stress case"
     standings = standings_on(read_workload(STRESS_CASE), policies)
     yield _collapsed(f"{STRESS_CASE} on one shared engine", metrics_table(standings))
+
+
+def _best_limit(standings: Standings) -> str:
+    return min(
+        FPC_LIMITS, key=lambda label: (standings[label].failed, standings[label].median(RANKED_BY))
+    )
 
 
 def _rules_table(platform: str, of_each_family: int | None = None) -> str:

@@ -323,6 +323,33 @@ def test_every_kind_of_large_function_gives_way(tmp_path, workload_file, hog, sm
     assert median(waits_ms(rows, "small", from_s=30)) < 3000
 
 
+def test_a_function_that_cannot_be_helped_does_not_hold_up_one_on_another_invoker(
+    tmp_path, workload_file
+):
+    def pinned(name, zone, run):
+        scheduling = {"nodeSelector": {"zone": zone}}
+        return {"name": name, "run": run, "timeout": "1h", "scheduling": scheduling}
+
+    invokers = [{"name": zone, "memory": "256Mi", "labels": {"zone": zone}} for zone in "xy"]
+    functions = [pinned("long", "x", "1000s"), pinned("stuck", "x", "100ms")]
+    functions += [pinned("hog", "y", "200ms"), pinned("light", "y", "100ms")]
+    starts = [("long", 1, 0), ("hog", 250, 195), ("stuck", 1, 200), ("light", 1, 201)]
+    load = [bursts(name, size, 1, 1, start_s) for name, size, start_s in starts]
+    text = json.dumps({"cluster": {"invokers": invokers}, "functions": functions, "load": load})
+    _, rows = simulated(tmp_path, workload_file(text), "adaptive")
+    assert max(float(row["wait_ms"]) for row in rows if row["function"] == "light") < 10_000
+
+
+def test_a_callee_that_its_minimum_serves_is_not_prewarmed(tmp_path, workload_file):
+    functions = [
+        {"name": "a", "run": "200ms", "calls": [{"function": "b"}]},
+        {"name": "b", "init": "1s", "run": "200ms", "min_containers": 1},
+    ]
+    text = json.dumps({"functions": functions, "load": [bursts("a", 1, 300, duration_s=3600)]})
+    summary, _ = simulated(tmp_path, workload_file(text), "adaptive:memory_price=0.1")
+    assert summary.containers_created <= 2
+
+
 TIMER = [bursts("f", size=1, every_s=900, duration_s=9000)]
 ONE_FUNCTION = {"f": ("512Mi", "100ms")}
 
