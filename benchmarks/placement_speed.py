@@ -10,7 +10,7 @@ from benchmarks.page import Section, table
 from benchmarks.placement import INVOKERS
 from benchmarks.summary_only import RELEASE, RELEASE_VARIABLE, THIS_CHECKOUT
 
-ROUNDS = 2
+ROUNDS = 4
 METHOD = f"""
     The first table of [Placement](#placement), measured by this version and by commit `{RELEASE}`
     in turn, in CPU time. Each value is the best of {ROUNDS} fresh processes.

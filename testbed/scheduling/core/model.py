@@ -55,15 +55,15 @@ class Function:
     is_provisioned: bool = False  # it is another function's `provisioned`
     # How many calls each function has made to it, by name. The counts outlast a redeploy.
     callers: dict[str, int] = field(default_factory=dict)
+    priority: int = field(init=False)  # copied from its spec, since placement reads it so often
+
+    def __post_init__(self) -> None:
+        self.priority = self.spec.needs.scheduling.priority
 
     @property
     def coming(self) -> OrderedSet[Container]:
         """An alias of `starting`, for users' policies."""
         return self.starting
-
-    @property
-    def priority(self) -> int:
-        return self.spec.needs.scheduling.priority
 
     @property
     def staying(self) -> list[Container]:

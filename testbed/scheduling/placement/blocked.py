@@ -56,6 +56,8 @@ class BlockedQueues:
         return False
 
     def step(self) -> bool:
+        if not self.nominated and all(map(self._needs_no_help, self.watched)):
+            return False
         changed = [queue for queue in self.watched if self._is_blocked(queue) != queue.blocked]
         if changed:
             self._actions.rescale(changed)
@@ -109,13 +111,17 @@ class BlockedQueues:
         wants_spare = not queue.waiting
         if self.nominated and (wants_spare or self.is_held_back(function.priority)):
             return True
-        places = self._places_for(function)
         if not self._framework.is_restricted(function):
-            return not self._can_use(queue, places)
+            return not self._can_use(queue, self._framework.filter_static(function).feasible)
+        places = self._framework.filter_now(function).feasible
         if wants_spare:  # if spares could evict, they would take each other's room without end
             must_evict = self._framework.snapshot.must_evict(function)
             return not self._can_use(queue, places & ~must_evict)
         return not self._can_use(queue, places) and not self._can_wait_for_memory(queue)
+
+    def _needs_no_help(self, queue: Queue) -> bool:
+        """Whether its requests could launch when last asked, and still can. This is usual."""
+        return bool(queue.waiting) and not queue.blocked and self._has_place(queue)
 
     def _has_place(self, queue: Queue) -> bool:
         if self._is_unrouted(queue):

@@ -51,7 +51,7 @@ class Evictor:
         framework = self._framework
         snapshot = framework.snapshot
         rejections = framework.filter_now(function).rejections
-        is_repelled = any(isinstance(plugin, InterPodAffinity) for plugin, _, _ in rejections)
+        is_repelled = any(isinstance(each.plugin, InterPodAffinity) for each in rejections)
         if function.all_containers or not is_repelled:
             return []
 

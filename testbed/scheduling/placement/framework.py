@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from operator import attrgetter
-from typing import NamedTuple
+from functools import cached_property, lru_cache, reduce
+from operator import add, attrgetter
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from testbed.scheduling.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.scheduling.core.pod_spec import DEFAULT_PROFILE
@@ -36,7 +37,7 @@ RANKS_PER_POINT = 2
 MAX_RETIRED_FUNCTIONS = 1000
 
 
-class Rejection(NamedTuple):
+class Rejection(Struct):  # a Struct is quicker to make, and each placement makes several
     plugin: Plugin
     reason: str
     mask: Mask  # the invokers that it rules out
@@ -48,7 +49,7 @@ class FilterResult:
 
     snapshot: ClusterSnapshot
     rejections: list[Rejection]
-    feasible: Mask
+    feasible: Mask  # Results may share it, so copy it to change it.
 
     @classmethod
     def of(cls, snapshot: ClusterSnapshot, rejections: list[Rejection]) -> "FilterResult":
@@ -66,12 +67,13 @@ class FilterResult:
 
     def reasons_at(self, position: int) -> dict[str, Plugin]:
         """The reasons for ruling out one invoker, each with the plug-in that gave it."""
-        return {reason: plugin for plugin, reason, mask in self.rejections if mask[position]}
+        applying = (rejection for rejection in self.rejections if rejection.mask[position])
+        return {rejection.reason: rejection.plugin for rejection in applying}
 
     def summary(self) -> str:
         """A message like kube-scheduler's. An invoker counts under the first plug-in to refuse."""
         masks_by_plugin: dict[str, dict[str, Mask]] = {}
-        for plugin, reason, mask in self.rejections:
+        for plugin, reason, mask in map(astuple, self.rejections):
             masks = masks_by_plugin.setdefault(plugin.name, {})
             masks[reason] = masks[reason] | mask if reason in masks else mask
 
@@ -109,6 +111,11 @@ class Framework:
         self._plugins = {
             name: build_plugins(profile, namespaces, on_fault)
             for name, profile in self._profiles.items()
+        }
+        # Most plug-ins have no `filter`, and every placement would call it.
+        self._filters = {
+            name: [plugin for plugin in plugins if type(plugin).filter is not Plugin.filter]
+            for name, plugins in self._plugins.items()
         }
         self._next_sample_from = 0  # a position in the snapshot
         self.clear_caches()
@@ -223,11 +230,11 @@ class Framework:
     def _run_filters(self, function: Function, snapshot: ClusterSnapshot) -> FilterResult:
         static = self.filter_static(function)
         rejections = list(static.rejections)
-        feasible = static.feasible.copy()
-        for plugin in self.plugins(function):
+        feasible = static.feasible
+        for plugin in self._filters.get(_profile_name(function)) or self._filters[DEFAULT_PROFILE]:
             for reason, mask in plugin.filter(function, snapshot):
                 rejections.append(Rejection(plugin, reason, mask))
-                np.greater(feasible, mask, out=feasible)  # `feasible &= ~mask`, in one pass
+                feasible = np.greater(feasible, mask)  # `feasible & ~mask`, in one pass
         return FilterResult(snapshot, rejections, feasible)
 
     # Scoring
@@ -236,17 +243,17 @@ class Framework:
         """The positions to score. A large cluster gives only some, from where the last ended."""
         profile = self._profiles.get(_profile_name(function)) or Profile()
         wanted = how_many_to_score(len(feasible), profile.percentage_of_nodes_to_score)
-        if np.count_nonzero(feasible) <= wanted:
-            return feasible.nonzero()[0]
-        first = self._next_sample_from % len(feasible)
+        first = self._next_sample_from % (len(feasible) or 1)
         # The next stretch usually has enough, and is quicker to search than the whole cluster.
-        sample = feasible[first : first + STRETCH_PER_SAMPLE * wanted].nonzero()[0][:wanted]
-        if len(sample) == wanted:
-            sample += first
+        sample = feasible[first : first + STRETCH_PER_SAMPLE * wanted].nonzero()[0]
+        if len(sample) > wanted:
+            sample = sample[:wanted] + first
         else:
             positions = feasible.nonzero()[0]
-            ahead = positions[positions.searchsorted(first) :]
-            sample = np.concatenate([ahead, positions])[:wanted]  # wrap around
+            if len(positions) <= wanted:
+                return positions
+            ahead = positions[positions.searchsorted(first) :][:wanted]
+            sample = np.concatenate([ahead, positions[: wanted - len(ahead)]])  # wrap around
         self._next_sample_from = sample.item(-1) + 1
         return sample
 
@@ -263,21 +270,19 @@ class Framework:
     def totals(self, function: Function, candidates: IntArray) -> IntArray:
         """The weighted sum of each candidate's scores."""
         snapshot = self.snapshot
-        totals = np.zeros(len(candidates), np.int64)
+        weighted = []
         for plugin in self.plugins(function):
             scores = plugin.score(function, snapshot, candidates)
             if scores is not None:
-                totals += scores if plugin.weight == 1 else plugin.weight * scores
+                weighted.append(scores if plugin.weight == 1 else plugin.weight * scores)
+        totals: IntArray = reduce(add, weighted)  # Two built-in plug-ins always have an opinion.
         return totals
 
     def ranks(self, function: Function, candidates: IntArray) -> IntArray:
         """Numbers in the order of `totals`, in which a tie goes to an invoker with free room."""
         ranks = self.totals(function, candidates)
         ranks *= RANKS_PER_POINT
-        snapshot = self.snapshot
-        if snapshot.fits_everywhere(function):
-            return ranks + 1
-        return ranks + ~snapshot.must_evict(function, candidates)
+        return ranks + ~self.snapshot.must_evict(function, candidates)
 
 
 @lru_cache

@@ -27,10 +27,15 @@ class NodeSelection:
         self._framework = framework
 
     def by_score(self, function: Function, allowed: Mask | None = None) -> Candidate | None:
-        candidates = self._framework.sample(function, self._feasible(function, allowed))
+        framework = self._framework
+        candidates = framework.sample(function, self._feasible(function, allowed))
         if not len(candidates):
             return None
-        ranks = self._framework.ranks(function, candidates)
+        snapshot = framework.snapshot
+        if snapshot.fits_everywhere(function):  # so there are no victims, and room breaks no tie
+            best = framework.totals(function, candidates).argmax()
+            return Candidate(snapshot.invokers[candidates.item(best)], [])
+        ranks = framework.ranks(function, candidates)
         return self._first_with_room(function, candidates, ranks)
 
     def by_gap(

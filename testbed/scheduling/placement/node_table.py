@@ -18,6 +18,7 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 UNLIMITED = 2**55  # larger than any amount, yet safe to multiply by 100 in 64 bits
 FEW_DOMAINS = 8  # For this many, every possible mask of domains can be kept.
+UNKNOWN: Any = object()
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]  # True or False for each invoker
@@ -52,9 +53,9 @@ class NodeTable:
 
     def remember(self, key: Hashable, work: Callable[[], T]) -> T:
         """The answer of `work`, which is kept until the invokers change."""
-        if key not in self._cache:
-            self._cache[key] = work()
-        answer: T = self._cache[key]
+        answer: T = self._cache.get(key, UNKNOWN)
+        if answer is UNKNOWN:
+            answer = self._cache[key] = work()
         return answer
 
     def where(self, test: Callable[[Invoker], object]) -> Mask:

@@ -130,8 +130,8 @@ class Placer:
     ) -> list[Container] | None:
         if not self.framework.is_restricted(function):
             return list(victims) if invoker in self.statically_feasible(function) else None
-        position = self.framework.snapshot.positions[invoker]
-        if not self.framework.filter_now(function).feasible[position]:
+        result = self.framework.filter_now(function)
+        if not result.feasible.item(result.snapshot.positions[invoker]):
             return None
         return self._selection.choose_victims(function, invoker, victims)
 

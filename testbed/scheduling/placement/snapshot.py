@@ -9,6 +9,7 @@ ones, so that the same plug-ins can judge a decision before it is made.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from testbed.scheduling.placement.topology_counts import (
     TopologyCounts,
 )
 
-REMOVING = Phase.REMOVING  # on Python 3.11, a look-up on the enum is slow
+# On Python 3.11, a look-up on the enum is slow.
+QUEUED = Phase.QUEUED
+REMOVING = Phase.REMOVING
 
 Launches = Counter[tuple[Function, tuple[Container, ...]]]  # how many, by function and victims
 NO_LAUNCHES = Launches()
@@ -38,6 +41,9 @@ class ClusterSnapshot(NodeTable):
         self.free = {resource: amounts.copy() for resource, amounts in self.capacity.items()}
         # Of each resource, what is free or is held by a container that a launch may evict.
         self.room = {resource: amounts.copy() for resource, amounts in self.capacity.items()}
+        # A memoryview reads and writes one entry several times faster than its array does.
+        self._free_at = {resource: amounts.data for resource, amounts in self.free.items()}
+        self._room_at = {resource: amounts.data for resource, amounts in self.room.items()}
         # The lowest priority on each invoker. A container that is being removed is below them all.
         self.lowest_priority = np.full(len(self.invokers), UNLIMITED)
         self.counts = TopologyCounts(self)
@@ -45,7 +51,14 @@ class ClusterSnapshot(NodeTable):
         # For each stale invoker, the functions to add a container of, or None to count it afresh.
         self.stale: dict[Invoker, list[Function] | None] = {}
         self._least_free: dict[str, int] = {}  # a cache, by resource
+        self._fits_everywhere: Function | None = None  # the last that did; a placement asks often
         self._amounts: dict[Function, dict[str, int]] = {}
+        # For each resource but memory, a cached look-up of what a function's container takes.
+        self._amount_of = {
+            resource: cache(partial(_amount_of, resource))
+            for resource in self.capacity
+            if resource != MEMORY
+        }
 
         # What a dry run assumes.
         self._gone: set[Container] = set()
@@ -82,17 +95,22 @@ class ClusterSnapshot(NodeTable):
 
     def fits_everywhere(self, function: Function) -> bool:
         """Whether every invoker has enough free. If so, no arrays need be compared."""
+        if function is self._fits_everywhere:
+            return True
         for resource, amount in self.amounts(function).items():
             if resource not in self._least_free:
                 self._least_free[resource] = int(self.free[resource].min(initial=UNLIMITED))
             if self._least_free[resource] < amount:
                 return False
+        self._fits_everywhere = function
         return True
 
     def fits_in_free(self, function: Function, position: int) -> bool:
         """The opposite of `must_evict`, for one invoker."""
+        if function is self._fits_everywhere:
+            return True
         for resource, amount in self.amounts(function).items():
-            if self.free[resource].item(position) < amount:
+            if self._free_at[resource][position] < amount:
                 return False
         return True
 
@@ -163,6 +181,7 @@ class ClusterSnapshot(NodeTable):
         self.version += 1
 
     def refresh(self) -> None:
+        self._fits_everywhere = None
         while self.stale:
             invoker, added = self.stale.popitem()
             if added is None:
@@ -175,9 +194,9 @@ class ClusterSnapshot(NodeTable):
 
     def _add_container(self, function: Function, position: int) -> None:
         for resource, amount in self.amounts(function).items():
-            free = self.free[resource].item(position) - amount
-            self.free[resource][position] = free
-            self.room[resource][position] = self.room[resource].item(position) - amount
+            free = self._free_at[resource][position] - amount
+            self._free_at[resource][position] = free
+            self._room_at[resource][position] -= amount
             if free < self._least_free.get(resource, free):
                 self._least_free[resource] = free
         if function.priority < self.lowest_priority.item(position):
@@ -188,6 +207,7 @@ class ClusterSnapshot(NodeTable):
         held: dict[str, int] = defaultdict(int)
         evictable: dict[str, int] = defaultdict(int)
         held[MEMORY] = invoker.reserved
+        holding_their_own: list[Function] = []  # of each container that holds just what it asks for
         has_other_resources = len(self.capacity) > 1
         has_unused = invoker.available or invoker.terminating
         for container in invoker.containers:
@@ -202,11 +222,12 @@ class ClusterSnapshot(NodeTable):
             is_victim = container.claimed_by is not None or container in self._victims
             if is_victim or not has_other_resources:
                 continue
-            if container.victims:
+            if container.phase is QUEUED and container.victims:
                 _add_amounts(held, container.function, container.victims)
-            else:  # the usual case is spared a call
-                for resource, amount in container.function.spec.needs.amounts.items():
-                    held[resource] += amount
+            else:
+                holding_their_own.append(container.function)
+        for resource, amount_of in self._amount_of.items():
+            held[resource] += sum(map(amount_of, holding_their_own))
         for (function, victims), count in self._launches.get(invoker, NO_LAUNCHES).items():
             inherited = sum(victim.reserved for victim in victims)
             held[MEMORY] += count * max(0, function.spec.memory - inherited)
@@ -215,8 +236,8 @@ class ClusterSnapshot(NodeTable):
         position = self.positions[invoker]
         for resource, capacity in self.capacity.items():
             free = capacity.item(position) - held[resource]
-            self.free[resource][position] = free
-            self.room[resource][position] = free + evictable[resource]
+            self._free_at[resource][position] = free
+            self._room_at[resource][position] = free + evictable[resource]
 
     def _count_containers(self, invoker: Invoker) -> dict[Function, ContainerCount]:
         """Also sets the invoker's `lowest_priority`."""
@@ -241,6 +262,10 @@ class ClusterSnapshot(NodeTable):
 
         self.lowest_priority[self.positions[invoker]] = lowest_priority
         return counts
+
+
+def _amount_of(resource: str, function: Function) -> int:
+    return function.spec.needs.amounts.get(resource, 0)
 
 
 def _add_amounts(

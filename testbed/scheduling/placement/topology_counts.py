@@ -6,7 +6,6 @@ first asks for it, and from then on is adjusted as containers come and go.
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,47 +31,59 @@ NO_CONTAINERS = ContainerCount(0, 0)
 ONE_LIVE = ContainerCount(1, 1)
 
 
-@dataclass(eq=False)
 class DomainCounts:
-    """How many containers of some functions are in each domain of one label."""
+    """How many containers of some functions are in each domain of one label.
 
-    domains: Domains
-    # A container that is being removed still repels, but it neither attracts nor spreads.
-    live_only: bool
-    within: Mask | None = None  # the invokers that count; by default, all that have the label
-    by_domain: NDArray[np.int32] = field(init=False)
-    is_occupied: Mask = field(init=False)  # by domain: whether its count is above zero
-    total: int = 0
+    By hostname there are thousands of domains, and few have any. So the counts are kept in a dict,
+    and become an array only for a plug-in that asks how many there are.
+    """
 
-    def __post_init__(self) -> None:
-        self.by_domain = np.zeros(len(self.domains.values), np.int32)
-        self.is_occupied = np.zeros(len(self.domains.values), np.bool_)
+    def __init__(self, domains: Domains, live_only: bool, within: Mask | None = None) -> None:
+        """`within` is the invokers that count. By default, it is all that have the label."""
+        self.domains = domains
+        # A container that is being removed still repels, but it neither attracts nor spreads.
+        self.live_only = live_only
+        self.is_occupied: Mask = np.zeros(len(domains.values), np.bool_)  # by domain
+        self.total = 0
+        self._counts: dict[int, int] = {}  # by domain
+        self._array: NDArray[np.int32] | None = None
         # A memoryview reads and writes one entry several times faster than its array does.
-        self._is_counted = (self.domains.has_key if self.within is None else self.within).data
-        self._domain_of = self.domains.of_invoker.data
-        self._counts = self.by_domain.data
+        self._is_counted = (domains.has_key if within is None else within).data
+        self._domain_of = domains.of_invoker.data
         self._is_occupied = self.is_occupied.data
+
+    @property
+    def by_domain(self) -> NDArray[np.int32]:
+        if self._array is None:
+            self._array = np.zeros(len(self.domains.values), np.int32)
+            self._array[list(self._counts)] = list(self._counts.values())
+        return self._array
 
     def add(self, position: int, change: ContainerCount) -> None:
         if self._is_counted[position]:
             amount = change.live if self.live_only else change.total
             domain = self._domain_of[position]
-            count = self._counts[domain] + amount
-            self._counts[domain] = count
+            count = self._counts[domain] = self._counts.get(domain, 0) + amount
             self._is_occupied[domain] = count > 0
             self.total += amount
+            if self._array is not None:
+                self._array[domain] = count
 
     def add_all(self, by_position: dict[int, ContainerCount]) -> None:
         """Like `add` for each entry, in one loop, since a new snapshot counts every container."""
         is_counted, domain_of, counts = self._is_counted, self._domain_of, self._counts
         is_occupied = self._is_occupied
-        for position, (total, live) in by_position.items():
-            amount = live if self.live_only else total
+        live_only = self.live_only
+        total = self.total
+        for position, change in by_position.items():
+            amount = change.live if live_only else change.total
             if amount and is_counted[position]:
                 domain = domain_of[position]
-                counts[domain] += amount
+                counts[domain] = counts.get(domain, 0) + amount
                 is_occupied[domain] = True
-                self.total += amount
+                total += amount
+        self.total = total
+        self._array = None
 
     def at(self, positions: IntArray | slice = slice(None)) -> NDArray[np.int32]:
         """For each invoker, the count in its domain."""
@@ -87,6 +98,7 @@ class TopologyCounts:
         self.by_function: dict[Function, dict[int, ContainerCount]] = {}  # then by position
         self.by_namespace: Counter[str] = Counter()
         self.by_name: Counter[str] = Counter()  # over all deployments of the function
+        self.has_weighted_terms = False  # some function has a term that counts towards scores
         self._by_position: dict[int, dict[Function, ContainerCount]] = defaultdict(dict)
 
         # The counts of each group's containers, and of the containers that have each term.
@@ -219,6 +231,7 @@ class TopologyCounts:
             self._owner_counts[identity] = owners
             self._terms[group.index_label].append((group, weight, owners))
             self._terms_selecting.clear()
+            self.has_weighted_terms |= weight != REPELS
         return self._owner_counts[identity]
 
 

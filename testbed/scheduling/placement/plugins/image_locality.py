@@ -1,5 +1,7 @@
 """Prefers an invoker that already holds the function's image."""
 
+from functools import partial
+
 import numpy as np
 
 from testbed.scheduling.core.model import Function
@@ -16,7 +18,9 @@ class ImageLocality(Plugin):
     def score(
         self, function: Function, fleet: ClusterSnapshot, candidates: IntArray
     ) -> IntArray | None:
-        scores = fleet.remember(ImageLocality, lambda: _scores_by_image(fleet))
+        scores = fleet.remember(ImageLocality, partial(_scores_by_image, fleet))
+        if not scores:
+            return None
         spec = function.spec
         # A workload names an image by its function or its base, and that comes before the name
         # that a live invoker reports.

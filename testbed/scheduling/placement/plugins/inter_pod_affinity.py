@@ -1,6 +1,7 @@
 """Keeps a function near some containers and away from others. Their terms about it count too."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
@@ -20,12 +21,14 @@ class InterPodAffinity(Plugin):
     weight = 2
 
     def filter(self, function: Function, fleet: ClusterSnapshot) -> Rejections:
-        if function.spec.needs.scheduling.affinity.pod_affinity.required:
+        affinity = function.spec.needs.scheduling.affinity
+        if affinity.pod_affinity.required:
             yield "didn't match affinity rules", ~_near_its_group(function, fleet)
-        avoided = fleet.remember((InterPodAffinity, function), lambda: _avoided_by(function, fleet))
-        for counts in avoided:
-            if counts.total:
-                yield AVOIDS_OTHERS, _occupied(counts, fleet)
+        if affinity.pod_anti_affinity.required:
+            key = (InterPodAffinity, function)
+            for counts in fleet.remember(key, partial(_avoided_by, function, fleet)):
+                if counts.total:
+                    yield AVOIDS_OTHERS, _occupied(counts, fleet)
         for weight, owners in fleet.counts.terms_selecting(function):
             if weight == REPELS and owners.total:
                 yield AVOIDED_BY_OTHERS, _occupied(owners, fleet)
@@ -41,12 +44,15 @@ class InterPodAffinity(Plugin):
     ) -> IntArray | None:
         # Each container in a candidate's domain adds the weight of every term between it and the
         # function. Anti-affinity has negative weights. The sums are scaled from least to most.
+        own_terms = preferred_terms(function)
+        if not own_terms and not fleet.counts.has_weighted_terms:
+            return None
         weighted_counts = [
             (weight, owners)
             for weight, owners in fleet.counts.terms_selecting(function)
             if weight != REPELS
         ]
-        for term, weight in preferred_terms(function):
+        for term, weight in own_terms:
             group = group_of([term], function.spec.needs)
             members = fleet.counts.members(group, term.topology_key, live_only=True)
             weighted_counts.append((weight, members))

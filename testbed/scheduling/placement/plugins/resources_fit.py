@@ -4,7 +4,7 @@ Idle containers that may be evicted count as room.
 """
 
 from collections.abc import Hashable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from operator import add
 from typing import NamedTuple
 
@@ -55,18 +55,18 @@ class NodeResourcesFit(Plugin):
     def score(self, function: Function, fleet: ClusterSnapshot, candidates: IntArray) -> IntArray:
         # A resource scores unused * 100 // capacity after placing, or used * 100 // capacity when
         # packing. The score is the floored mean over memory and, where an invoker states it, CPU.
-        scale = fleet.remember(NodeResourcesFit, lambda: _scale_of(fleet))
+        scale = fleet.remember(NodeResourcesFit, partial(_scale_of, fleet))
         amounts = fleet.amounts(function)
         fits_everywhere = fleet.fits_everywhere(function)
         by_resource = []
         for resource, divisors in scale.divisors.items():
-            unused = fleet.free[resource][candidates]
+            unused = fleet.free[resource].take(candidates)  # quicker than indexing
             unused -= amounts.get(resource, 0)
             if not fits_everywhere:
                 np.maximum(unused, 0, out=unused)
-            rewarded = fleet.capacity[resource][candidates] - unused if self._packs else unused
+            rewarded = fleet.capacity[resource].take(candidates) - unused if self._packs else unused
             rewarded *= MAX_SCORE
-            rewarded //= divisors[candidates]
+            rewarded //= divisors.take(candidates)
             by_resource.append(rewarded)
         count = len(by_resource) if scale.are_all_stated else scale.resources_scored[candidates]
         scores: IntArray = reduce(add, by_resource) // count

@@ -1,7 +1,7 @@
 """Keeps a function off the invokers whose taints it does not tolerate."""
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -31,8 +31,8 @@ class TaintToleration(Plugin):
         if not fleet.taints or not len(candidates):
             return np.full(len(candidates), MAX_SCORE)
         key = (TaintToleration, *function.spec.needs.scheduling.tolerations)
-        counts = fleet.remember(key, lambda: _count_soft_taints(function, fleet))[candidates]
-        return _scores_by_count(counts.item(counts.argmax()))[counts]
+        counts = fleet.remember(key, partial(_count_soft_taints, function, fleet)).take(candidates)
+        return _scores_by_count(counts.item(counts.argmax())).take(counts)
 
 
 @lru_cache

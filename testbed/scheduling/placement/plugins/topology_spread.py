@@ -1,6 +1,7 @@
 """Spreads a group's containers evenly over the domains of a label, such as zones."""
 
 from collections.abc import Hashable
+from functools import partial
 from math import log
 from typing import NamedTuple
 
@@ -45,11 +46,11 @@ class PodTopologySpread(Plugin):
         # A domain must keep to: count + itself - min(count) <= maxSkew.
         for constraint, counts, eligible_domains, selects_itself in _states(function, fleet, HARD):
             has_enough_domains = len(eligible_domains) >= (constraint.min_domains or 1)
-            eligible_counts = counts.by_domain[eligible_domains]
+            by_domain = counts.by_domain
+            eligible_counts = by_domain.take(eligible_domains)
             min_count = eligible_counts.item(eligible_counts.argmin()) if has_enough_domains else 0
             max_count = min(constraint.max_skew + min_count - selects_itself, MAX_COUNT)
-            is_too_full = counts.by_domain > max_count
-            yield REASON, fleet.spread(counts.domains, is_too_full)
+            yield REASON, fleet.spread(counts.domains, by_domain > max_count)
 
     def restricts(self, function: Function, fleet: ClusterSnapshot) -> bool:
         return bool(_constraints(function, HARD))
@@ -92,10 +93,14 @@ def _topology_keys(function: Function, kind: str) -> tuple[str, ...]:
 def _states(function: Function, fleet: ClusterSnapshot, kind: str) -> list[SpreadState]:
     if not function.spec.needs.scheduling.topology_spread_constraints:
         return []
-    return fleet.remember(
-        (SpreadState, function, kind),
-        lambda: [_state_of(each, function, fleet) for each in _constraints(function, kind)],
-    )
+    return fleet.remember((SpreadState, function), partial(_find_states, function, fleet))[kind]
+
+
+def _find_states(function: Function, fleet: ClusterSnapshot) -> dict[str, list[SpreadState]]:
+    states: dict[str, list[SpreadState]] = {HARD: [], SOFT: []}
+    for constraint in function.spec.needs.scheduling.topology_spread_constraints:
+        states[constraint.when_unsatisfiable].append(_state_of(constraint, function, fleet))
+    return states
 
 
 def _state_of(
@@ -125,7 +130,7 @@ def _eligible(
         for plugin in honoured:
             for _, excluded in plugin.exclude(function, fleet):
                 invokers &= ~excluded
-        return invokers, np.unique(fleet.domains(key).of_invoker[invokers])
+        return invokers, np.bincount(fleet.domains(key).of_invoker[invokers]).nonzero()[0]
 
     # Functions that get the same mask from here also share their counts.
     exclusions = [(plugin.name, plugin.exclude_key(function)) for plugin in honoured]
