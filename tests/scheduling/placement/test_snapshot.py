@@ -3,7 +3,9 @@
 from random import Random
 
 from benchmarks.large_cluster import apart_and_spread, large_cluster
+from testbed.scheduling.placement.node_table import ZONE
 from testbed.scheduling.placement.snapshot import ClusterSnapshot
+from testbed.scheduling.placement.topology_counts import ContainerCount, DomainCounts
 from tests.scheduling.rig import Rig
 
 
@@ -44,3 +46,19 @@ def test_a_placement_in_free_memory_counts_no_invoker_afresh(monkeypatch):
     for function in ["f0", "f1", "f2"]:
         bench.call(function)
     assert len(bench.created) == 4
+
+
+def test_counts_by_domain_are_the_same_whenever_they_are_first_read():
+    snapshot = ClusterSnapshot(large_cluster("kubernetes", 6, None).core.cluster)
+    read_first, read_last = (DomainCounts(snapshot.domains(ZONE), True) for _ in range(2))
+    assert not read_first.by_domain.any()
+    for counts in (read_first, read_last):
+        counts.add(0, ContainerCount(1, 1))
+        counts.add_all({1: ContainerCount(3, 2), 3: ContainerCount(1, 1)})
+        assert counts.is_occupied.tolist() == [True, True, False, False]
+    assert read_first.by_domain.tolist() == [2, 2, 0, 0]
+    for counts in (read_first, read_last):
+        counts.add(1, ContainerCount(-2, -2))
+        assert counts.by_domain.tolist() == [2, 0, 0, 0]
+        assert counts.is_occupied.tolist() == [True, False, False, False]
+        assert counts.total == 2
