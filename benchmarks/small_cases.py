@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 from statistics import fmean, median, quantiles
 from tempfile import TemporaryDirectory
@@ -70,9 +71,8 @@ def measure() -> Iterator[str]:
             failed = max(sum(row["outcome"] != "ok" for row in calls) for calls in api)
             chain_ms = median(fmean(_waits_ms(calls[CHAINS_TO_LEARN:])) for calls in chains)
             api_ms = median(map(_settled_p95_ms, api))
-            rows.append(
-                [platform, f"`{policy}`", f"{failed:,}", f"{api_ms:,.0f}", f"{chain_ms:,.0f}"]
-            )
+            api_wait = "none served" if api_ms == inf else f"{api_ms:,.0f}"
+            rows.append([platform, f"`{policy}`", f"{failed:,}", api_wait, f"{chain_ms:,.0f}"])
     headers = ["Platform", "Policy", "`api` failed", "`api` p95 wait (ms)", "Chain's wait (ms)"]
     yield table(headers, rows, text_columns=2)
 
@@ -97,7 +97,7 @@ def _waits_ms(rows: Rows) -> list[float]:
 def _settled_p95_ms(rows: Rows) -> float:
     settled = [row for row in rows if float(row["intended_s"]) >= API_STARTS_S + API_SETTLES_S]
     waits_ms = _waits_ms(settled)
-    return quantiles(waits_ms, n=20)[-1] if len(waits_ms) > 1 else float("inf")
+    return quantiles(waits_ms, n=20)[-1] if len(waits_ms) > 1 else inf
 
 
 SECTION = Section(
