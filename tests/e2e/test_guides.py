@@ -35,16 +35,17 @@ EXPECTED_OUTPUT = {
         "The lowest cluster.memory",
     ],
     "ci": ["2 passed", "FAIL: resize's initialisation rose", "PASS"],
-    "researcher": ["simulated", "hosts", "cluster.launch"],
+    "researcher": ["simulated", "hosts", "cluster.launch", "at equal idle memory"],
 }
 
 
 def write_azure_day(folder):
-    """Stands in for the download: three functions, each called twice a minute for two hours."""
-    minutes = range(1, 121)
+    """Stands in for the download: three functions, each called every five minutes for five hours."""
+    minutes = range(1, 301)
     percentiles = [f"percentile_Average_{rank}" for rank in (0, 1, 25, 50, 75, 99, 100)]
     tables = {
-        "invocations.csv": dict.fromkeys(minutes, 2),
+        "invocations.csv": {"Trigger": "timer"}
+        | {minute: int(minute % 5 == 0) for minute in minutes},
         "durations.csv": dict.fromkeys(percentiles, 100),
     }
     folder.mkdir()
