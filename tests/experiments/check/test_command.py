@@ -114,6 +114,7 @@ def test_the_documented_example_goes_from_a_file_to_its_verdict(cli):
     page = (CHECKOUT / "docs/extending.md").read_text()
     source = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     (cli.folder / "mine.py").write_text(source)
+    shutil.copytree(CHECKOUT / "workloads/policies", cli.folder / "workloads/policies")
     commands = re.findall(r"^testbed (.*--sim.*?)(?: +#.*)?$", page, re.MULTILINE)
     printed = [cli(*command.split()).stdout for command in commands]
     assert len(source.splitlines()) <= 20

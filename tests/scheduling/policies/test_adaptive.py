@@ -350,6 +350,15 @@ def test_a_callee_that_its_minimum_serves_is_not_prewarmed(tmp_path, workload_fi
     assert summary.containers_created <= 2
 
 
+def test_a_container_that_crashes_while_idle_is_not_replaced_until_the_next_call():
+    rig = Rig("adaptive")
+    serve(rig, "f", 0.1, calls=3)
+    rig.send(events.ContainerFailed("c1", Failure(ErrorKind.CRASHED, "")))
+    rig.gone("c1")
+    rig.wait(100)
+    assert launches(rig) == 1
+
+
 TIMER = [bursts("f", size=1, every_s=900, duration_s=9000)]
 ONE_FUNCTION = {"f": ("512Mi", "100ms")}
 

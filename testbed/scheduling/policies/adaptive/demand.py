@@ -67,6 +67,11 @@ class Demand:
         self.levels: list[Level] = []
         self.arrivals_at: deque[float] = deque(maxlen=ARRIVALS_KEPT)
         self.expected = ExpectedCalls()
+        self.has_crashed = False  # since its last call arrived
+
+    def add_arrival(self, now: float) -> None:
+        self.arrivals_at.append(now)
+        self.has_crashed = False
 
     def level(self, nth: int, function: Function, now: float) -> Level:
         """A level that is new is taken to have been needed until now."""

@@ -5,6 +5,7 @@ from math import inf
 
 from testbed.scheduling.core.lifecycle import BUSY, Phase
 from testbed.scheduling.core.model import EngineState, Function
+from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.records import (
     FOUND,
     TOOK_STEM_CELL,
@@ -140,7 +141,10 @@ class UsageHistory:
             if began is not None:
                 self._add_launch(began.engine, took_s=record.at - began.at)
         elif record.phase is Phase.REMOVING:
-            self._usage.named(record.function).last_removal_at = record.at
+            usage = self._usage.named(record.function)
+            usage.last_removal_at = record.at
+            if record.reason == ColdReason.CRASHED:
+                usage.demand.has_crashed = True
         elif began is not None:  # The container has finished initialising.
             self._usage.named(record.function).init_s = record.at - began.at
 

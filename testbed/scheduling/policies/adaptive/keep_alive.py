@@ -56,6 +56,8 @@ class KeepAlive:
 
     def launch_at(self, function: Function, demand: Demand, nth: int, now: float) -> float:
         """When to launch the nth container, though no request waits. Infinity for never."""
+        if demand.has_crashed:
+            return inf  # A function that dies while idle would be launched over and over.
         ready_by = demand.expected.due_at if demand.expects(nth, now) else inf
         if nth <= len(demand.levels):
             level = demand.levels[nth - 1]

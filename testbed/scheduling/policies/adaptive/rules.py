@@ -63,7 +63,7 @@ class AdaptiveRules:
 
     def on_arrival(self, request: Request, cluster: Cluster) -> list[Rescale] | None:
         function = cluster.functions[request.function]
-        self.history.of(function).demand.arrivals_at.append(cluster.now)
+        self.history.of(function).demand.add_arrival(cluster.now)
         if self.call_graph is None:
             return None
         callees = self.call_graph.on_arrival(request, function, cluster)  # Rule 4.
