@@ -40,8 +40,9 @@ METHOD = f"""
 
     *Rare* is 8 hours of 150 functions that have up to 500 calls each. *Busy* is 2 hours of 100 that
     have up to 3,000. Both come from the [league's](#league) sample. `auto` and `random` are their
-    [`arrivals`](workloads.md#triggers-and-timers). `auto` assumes that a timer fires within a second of
-    its period, which favours any policy that prewarms. Every function's first call is cold.
+    [`arrivals`](workloads.md#triggers-and-timers). `auto` assumes that a timer fires within a
+    second of its period, which favours any policy that prewarms.
+    Every function's first call is cold.
 """
 
 

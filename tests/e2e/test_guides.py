@@ -40,7 +40,7 @@ EXPECTED_OUTPUT = {
 
 
 def write_azure_day(folder):
-    """Stands in for the download: three functions, each called every five minutes for five hours."""
+    """Stands in for the download: three timers, each with a call every 5 minutes for 5 hours."""
     minutes = range(1, 301)
     percentiles = [f"percentile_Average_{rank}" for rank in (0, 1, 25, 50, 75, 99, 100)]
     tables = {

@@ -8,6 +8,7 @@ period, random calls get a smooth one, and calls that keep surprising get the pr
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from math import log, pow
 from typing import NamedTuple
@@ -62,25 +63,9 @@ class GapForecast:
 
     def intervals(self) -> list[Interval]:
         """The whole forecast. The last interval has no end, and nothing is kept for it."""
-        gaps_s: Sequence[float] = self._gaps_s or (USUAL_PERIODS_S if self._is_timer else ())
-        *spread_weights, prior_weight = self._weights
-        weights = {
-            spread: weight
-            for spread, weight in zip(SPREADS, spread_weights, strict=True)
-            if gaps_s and weight > MIN_SHARE * sum(self._weights)
-        }
-        prior_weight = max(prior_weight, MIN_SHARE * sum(self._weights))
-        total_weight = prior_weight + sum(weights.values())
-
-        density_steps = dict.fromkeys(AGES_S, 0.0)  # by age
-        for spread, weight in weights.items():
-            for gap_s, times in Counter(gaps_s).items():
-                density = times * weight / total_weight / len(gaps_s) / (2 * spread * gap_s)
-                shortest_s = gap_s * (1 - spread)
-                longest_s = gap_s * (1 + spread)
-                density_steps[shortest_s] = density_steps.get(shortest_s, 0) + density
-                density_steps[longest_s] = density_steps.get(longest_s, 0) - density
-        return _intervals_of(density_steps, prior_share=prior_weight / total_weight)
+        if not self._gaps_s:
+            return _first_forecast(self._is_timer)
+        return _forecast(self._gaps_s, self._weights)
 
     def _credit_the_parts_that_predicted(self, gap_s: float) -> None:
         """One step of expectation maximisation: the parts share one unit of weight."""
@@ -100,6 +85,34 @@ class GapForecast:
         longest_s = gap_s / (1 - spread)
         heights = [1 / past_s for past_s in self._gaps_s if shortest_s <= past_s <= longest_s]
         return sum(heights) / (2 * spread * len(self._gaps_s))
+
+
+@cache
+def _first_forecast(is_timer: bool) -> list[Interval]:
+    if is_timer:
+        return _forecast(USUAL_PERIODS_S, INITIAL_WEIGHTS_OF_A_TIMER)
+    return _forecast((), INITIAL_WEIGHTS)
+
+
+def _forecast(gaps_s: Sequence[float], all_weights: Sequence[float]) -> list[Interval]:
+    *spread_weights, prior_weight = all_weights
+    weights = {
+        spread: weight
+        for spread, weight in zip(SPREADS, spread_weights, strict=True)
+        if gaps_s and weight > MIN_SHARE * sum(all_weights)
+    }
+    prior_weight = max(prior_weight, MIN_SHARE * sum(all_weights))
+    total_weight = prior_weight + sum(weights.values())
+
+    density_steps = dict.fromkeys(AGES_S, 0.0)  # by age
+    for spread, weight in weights.items():
+        for gap_s, times in Counter(gaps_s).items():
+            density = times * weight / total_weight / len(gaps_s) / (2 * spread * gap_s)
+            shortest_s = gap_s * (1 - spread)
+            longest_s = gap_s * (1 + spread)
+            density_steps[shortest_s] = density_steps.get(shortest_s, 0) + density
+            density_steps[longest_s] = density_steps.get(longest_s, 0) - density
+    return _intervals_of(density_steps, prior_share=prior_weight / total_weight)
 
 
 def _prior_survival(age_s: float) -> float:
