@@ -3,15 +3,17 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 
 import pytest
 from aiohttp import web
 
 from testbed.functions.package import Package
 from testbed.scheduler import bodies
+from testbed.scheduler.callers import Caller, current_caller
 from testbed.scheduler.fast_path import server as fast_path
 from testbed.scheduler.server import HTTP_OPTIONS
-from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.scheduling.core.outcomes import ErrorKind, Failure, Origin
 from testbed.scheduling.core.records import RequestRecord
 from tests.scheduler.fakes import TOKEN
 
@@ -201,3 +203,23 @@ def test_an_idle_connection_goes_to_aiohttp_and_still_works(api, monkeypatch):
             return await reader.readline()
 
     assert api.runner.run(call_late()) == b"HTTP/1.1 200 OK\r\n"
+
+
+def test_a_connection_does_not_inherit_the_caller_whose_event_answered_it(api):
+    """The core's timer, for one, keeps the context of the function's call that set it."""
+    api.restart(listens_on_loopback=False)
+
+    def shut_down_as_a_function():
+        current_caller.set(Caller(Origin.FUNCTION))
+        api.scheduler.shut_down()
+
+    async def pipeline():
+        api.invoker.close()
+        async with connected(fast_server(api)) as (reader, writer):
+            writer.write(call(f"Authorization: Bearer {TOKEN}") + PLAIN + LAST)
+            await until(lambda: api.scheduler.core.cluster.queued == 1)
+            copy_context().run(shut_down_as_a_function)
+            return await reader.read()
+
+    statuses = re.findall(rb"HTTP/1.1 (\d+)", api.runner.run(pipeline()))
+    assert statuses == [b"503", b"401", b"200"]

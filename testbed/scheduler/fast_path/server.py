@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from http import HTTPStatus
 from typing import Any, cast
 
@@ -147,8 +148,13 @@ class FastConnection(asyncio.Protocol):
             return
         self.transport.write(self._encode(outcome))
         if self._unread and not self.transport.is_closing():
-            self.transport.resume_reading()
-            self._hand_over()
+            # Any event can bring the answer, even a function's own call. aiohttp must not inherit
+            # that event's `current_caller`, since a function needs no token.
+            Context().run(self._hand_over_pipelined)
+
+    def _hand_over_pipelined(self) -> None:
+        self.transport.resume_reading()
+        self._hand_over()
 
     def _encode(self, outcome: Outcome) -> bytes:
         record = outcome.record
@@ -167,6 +173,7 @@ class FastConnection(asyncio.Protocol):
             self._hand_over()
 
     def _hand_over(self) -> None:
+        """Give aiohttp the connection for good, with the bytes that have not become a call."""
         self._leave_server()
         protocol = self._make_aiohttp_protocol()
         self.transport.set_protocol(protocol)
