@@ -27,7 +27,7 @@ class WorkerProcess:
     """Holds a process that starts with the first job, and ends when idle. Jobs run in turn."""
 
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(max_workers=1)  # Only this thread touches the process.
+        self._thread = ThreadPoolExecutor(max_workers=1)  # Only this thread uses the pipes.
         self._process: subprocess.Popen[bytes] | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -43,8 +43,15 @@ class WorkerProcess:
             self._idle_timer = loop.call_later(IDLE_EXIT_S, self._thread.submit, self._stop)
 
     def close(self) -> None:
-        self._thread.submit(self._stop)
+        """End the process at once. A job that is slow or stuck must not hold up a shutdown."""
+        if self._idle_timer is not None:
+            self._idle_timer.cancel()
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        process = self._process
+        if process is not None:
+            process.kill()
         self._thread.shutdown()
+        self._stop()
 
     def _run(self, function: Callable[..., object], arguments: tuple[object, ...]) -> Any:
         try:
@@ -100,6 +107,7 @@ def _serve_job() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):  # The parent is ending.
+    # Each of these means that the parent is ending, perhaps halfway through sending a job.
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError, KeyboardInterrupt):
         while True:
             _serve_job()

@@ -2,15 +2,18 @@
 
 import asyncio
 import os
+import time
 from base64 import b64encode
 
 import msgspec
+import psutil
 import pytest
 
 from testbed.functions.code import Code, zip_code
 from testbed.functions.package import Package
 from testbed.scheduler import code_work
 from testbed.scheduler.responses import RefusedError
+from testbed.system.worker_process import WorkerProcess
 from testbed.util.errors import BadInputError
 
 SOURCE = b"def main(params):\n    return {}\n"
@@ -66,3 +69,18 @@ def test_a_worker_that_dies_fails_one_job_and_is_replaced(api):
     with pytest.raises(RefusedError, match="deploy again"):
         api.runner.run(run(code_work.LARGE_BYTES, os._exit, 1))
     assert api.runner.run(run(code_work.LARGE_BYTES, os.getppid)) == os.getpid()
+
+
+def test_closing_the_worker_does_not_wait_for_its_job(api):
+    worker = WorkerProcess()
+
+    async def close_during_a_job():
+        pid = await worker.run(os.getpid)
+        job = asyncio.create_task(worker.run(time.sleep, 10))
+        await asyncio.sleep(0.05)
+        worker.close()
+        with pytest.raises(ChildProcessError):
+            await job
+        return pid
+
+    assert not psutil.pid_exists(api.runner.run(close_during_a_job()))
