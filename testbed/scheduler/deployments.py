@@ -152,7 +152,7 @@ class Deployments:
 
     def _check_is_wanted(self, name: str, turn: int) -> None:
         if turn not in self._under_way.get(name, ()):
-            raise BadInputError(f"{name} was deployed again, or deleted, while its image was made")
+            raise BadInputError(f"{name} was deployed again, or deleted, during this deploy")
 
     def _end_turns(self, name: str, turns: set[int]) -> None:
         remaining = self._under_way.pop(name, set()) - turns

@@ -28,7 +28,10 @@ RESUMED = Start.RESUMED
 
 
 class WarmPath:
-    """`admit` and `finish` return whether the planner can be left out."""
+    """`admit` and `finish` return whether the planner can be left out.
+
+    `finish` returns None, and changes nothing, for a call that the managers must finish.
+    """
 
     def __init__(
         self,
