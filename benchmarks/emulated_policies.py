@@ -27,7 +27,7 @@ NUDGE_MS = 1e-6  # The simulator seeds its random times with the launch time.
 BURSTY_METHOD = f"""
     This is `testbed compare bursty --platform hosts`, with its three repeats. Locust, the invokers
     and the functions' processes are real, and each invoker [emulates](platforms.md#emulation) a
-    Docker host of its own. `fpc:limit=2` is the [league's](#league) best rival here.
+    Docker host of its own. `fpc:limit=3` is the [league's](#league) best rival here.
 
     The second table sets those medians beside the simulator's, for the same seeds. The two draw
     different random launch times. *Redrawn* shows what that alone does: it is the range of the
@@ -105,7 +105,7 @@ BURSTY = Section(
     BURSTY_METHOD,
     "emulated",
     minutes=20,
-    measure=partial(measure_policies, "bursty", ["cas", "fpc:limit=2", "adaptive"]),
+    measure=partial(measure_policies, "bursty", ["cas", "fpc:limit=3", "adaptive"]),
 )
 UNEVEN = Section(
     "emulated-uneven",
