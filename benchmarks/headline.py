@@ -19,7 +19,7 @@ from testbed.workload.loader import read_workload
 from testbed.workload.schedule import end_of_load_s
 
 POLICIES = ("ch-p2c", "cas", "fpc", "adaptive")
-REPEATS = 5
+REPEATS = 3
 BASE_WORKLOAD = WORKLOADS / "demo.yaml"
 WORST_UTILISATION = 0.8
 TIME_KEYS = ("start", "every", "duration")  # `spread` is left out, so that bursts stay as sharp.
@@ -87,4 +87,4 @@ def _slowed(path: Path, slowdown: float) -> dict[str, Any]:
     return workload
 
 
-SECTION = Section("live", "Policies on Docker", METHOD, "real", minutes=30, measure=measure)
+SECTION = Section("live", "Policies on Docker", METHOD, "real", minutes=19, measure=measure)
