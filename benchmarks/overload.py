@@ -1,12 +1,12 @@
 """What the scheduler's decisions cost when the cluster is too small for its load."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import process_time
 
+from benchmarks.commands import write_workload
 from benchmarks.large_cluster import MI, Bench
 from benchmarks.page import Section, table
 from testbed.scheduling.core import commands, events
@@ -132,15 +132,14 @@ def _simulation_s(workload: Workload, policy: str) -> float:
 def _write_workload(folder: Path, functions: int, calls: int, length_s: float) -> str:
     names = [f"f{number}" for number in range(functions)]
     pattern = {"pattern": "poisson", "rate": calls / functions / length_s}
-    workload = {
-        "cluster": {"invokers": INVOKERS, "memory": f"{160 // INVOKERS * 128}Mi"},
-        "functions": [
+    path = write_workload(
+        folder / "workload.yaml",
+        cluster={"invokers": INVOKERS, "memory": f"{160 // INVOKERS * 128}Mi"},
+        functions=[
             {"name": name, "memory": "128Mi", "init": "250ms", "run": "50ms"} for name in names
         ],
-        "load": [{"function": name, "duration": f"{length_s}s", **pattern} for name in names],
-    }
-    path = folder / "workload.yaml"
-    path.write_text(json.dumps(workload))
+        load=[{"function": name, "duration": f"{length_s}s", **pattern} for name in names],
+    )
     return str(path)
 
 
