@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from string import punctuation
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -267,6 +268,10 @@ class Client:
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
+            if method == "GET":
+                # A killed scheduler drops its connections, and a new connection waits for the next.
+                with suppress(httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError):
+                    return self._http.request(method, self.url + path, **options)
             return self._http.request(method, self.url + path, **options)
         except (httpx.InvalidURL, httpx.UnsupportedProtocol):
             source = "TESTBED_URL: " if self.url == url_from_environment() else ""
@@ -274,6 +279,11 @@ class Client:
                 f"{source}{self.url!r} is not a URL like http://127.0.0.1:8640"
             ) from None
         except httpx.TransportError as error:
+            if method != "GET" and isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+                raise UnavailableError(
+                    f"the scheduler at {self.url} hung up before it answered, as it does if it is "
+                    "killed; the request may have taken effect"
+                ) from None
             problem = f"the scheduler at {self.url} does not answer ({error})"
             if self.url == url_from_environment():
                 advice = "start it, or check TESTBED_URL"

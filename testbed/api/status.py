@@ -50,7 +50,7 @@ class ContainerStatus(Struct):
 class InvokerStatus(Struct):
     name: str
     pid: int
-    state: str  # "ready" or "lost"
+    state: str  # "ready", "lost", or "rejoining" while a restarted scheduler waits for it
     memory: int
     reserved: int  # the memory that its containers hold
     launching: int  # containers that the engine has not started yet
@@ -58,7 +58,7 @@ class InvokerStatus(Struct):
     conditions: HostConditions
     containers: list[ContainerStatus]
     traits: NodeAttributes = NodeAttributes()
-    is_local: bool = False  # the scheduler started this invoker, and restarts it if it dies
+    is_local: bool = False  # `up` or a run started this invoker, and it is restarted if it dies
 
 
 class FunctionStatus(Struct):
@@ -111,7 +111,8 @@ class SchedulerStatus(Struct):
     rules_digest: str = ""  # a digest of the placement configuration
     changes: dict[str, int] = {}  # how many of each `Change` clients have made
     async_calls: int = 0  # those that were accepted and have not ended, even if they await a retry
-    now: float = 0.0  # on the clock of its records, which counts seconds from its start
+    now: float = 0.0  # on the clock of its records, which goes on across a restart
+    restarts: int = 0  # how many schedulers this testbed had before this one
 
 
 class FaultStatus(Struct):
@@ -150,6 +151,11 @@ class Status(Struct):
     @property
     def ready_invokers(self) -> dict[str, InvokerStatus]:
         return {invoker.name: invoker for invoker in self.invokers if invoker.state == "ready"}
+
+    @property
+    def live_invokers(self) -> list[str]:
+        """The invokers whose containers are still wanted."""
+        return [invoker.name for invoker in self.invokers if invoker.state != "lost"]
 
     @property
     def engines(self) -> list[EngineInfo]:

@@ -1,6 +1,7 @@
 """The commands that break things on purpose: `fault` and `soak`."""
 
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,19 +10,27 @@ from testbed.cli.output import notify, print_result
 from testbed.cli.preflight import prepare_engine
 from testbed.util.constants import DEFAULT_SEED, MAX_SEED, EngineKind
 from testbed.util.errors import BadInputError, UserFacingError, did_you_mean
+from testbed.util.text import plural
+
+if TYPE_CHECKING:
+    from testbed.api.client import Client
+    from testbed.faults.spec import Fault
 
 
 def fault(
     action: Annotated[
         str,
         typer.Argument(
-            metavar="ACTION", help="kill, freeze, cut-off, restore, kill-containers or slow-engine."
+            metavar="ACTION",
+            help="kill, freeze or cut-off an invoker; restore, kill-containers, slow-engine or "
+            "kill-scheduler.",
         ),
     ],
     invoker: Annotated[
         str | None,
         typer.Argument(
-            metavar="[INVOKER]", help="The last three actions apply to all if none is named."
+            metavar="[INVOKER]",
+            help="Without one, restore, kill-containers and slow-engine apply to all.",
         ),
     ] = None,
     duration: Annotated[
@@ -30,7 +39,7 @@ def fault(
             "--for",
             metavar="DURATION",
             help="How long the fault lasts.",
-            show_default="until `restore`; a killed invoker is restarted at once",
+            show_default="until `restore`; a killed process is restarted at once",
         ),
     ] = None,
     delay: Annotated[
@@ -52,6 +61,7 @@ def fault(
       testbed fault freeze invoker-1 --for 10s
       testbed fault kill-containers --function resize --count 2
       testbed fault slow-engine --by 1s
+      testbed fault kill-scheduler
       testbed fault restore
     """
     from testbed.api.client import Client
@@ -64,12 +74,32 @@ def fault(
     keys = {"invoker": invoker, "for": duration, "by": delay, "function": function, "count": count}
     new_fault = struct_from_flags(Fault, action=action, **keys)
     with Client.from_environment() as client:
+        if new_fault.action is Action.KILL_SCHEDULER:
+            _kill_scheduler(client, new_fault)
+            return
         client.inject(new_fault)
         active_faults = client.status().faults
     print("Restored." if new_fault.action is Action.RESTORE else f"Injected: {new_fault}")
     open_ended = [active.title for active in active_faults if active.ends_in_s is None]
     if open_ended:
         notify(f"Until `testbed fault restore`: {'; '.join(open_ended)}")
+
+
+def _kill_scheduler(client: "Client", kill: "Fault") -> None:
+    """Wait for the next scheduler, so that a script's next command is not cut off."""
+    restarts = client.status().scheduler.restarts
+    client.inject(kill)
+    killed_at = time.monotonic()
+    status = client.wait_until(
+        lambda status: status.scheduler.restarts > restarts, "the scheduler was not back"
+    )
+    down_s = time.monotonic() - killed_at
+    containers = sum(len(invoker.containers) for invoker in status.invokers)
+    print(f"Injected: {kill}")
+    print(
+        f"The scheduler was back after {down_s:.1f} s, with "
+        f"{plural(len(status.ready_invokers), 'invoker')} and {plural(containers, 'container')}."
+    )
 
 
 def soak(

@@ -2,16 +2,19 @@
 
 A fault's stages are `began`, `noticed` (only if its invoker is lost), `ended` and `recovered`. The
 testbed has recovered once the invoker is heard from again, the killed containers are gone, and no
-more requests are queued than before the fault began.
+more requests are queued than before the fault began. After `kill-scheduler`, the next scheduler's
+injector takes up the faults, and waits for the invokers to rejoin too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from math import inf
 from random import Random
 from typing import Protocol
+
+from msgspec import Struct
 
 from testbed.faults.spec import OUTAGES, Action, Fault
 from testbed.scheduling.core.lifecycle import LIVE
@@ -54,13 +57,29 @@ class InjectedFault:
     awaits_invoker: bool  # This is an outage whose invoker has not been heard from since it ended.
     killed: list[str] = field(default_factory=list)  # containers that the core still holds
     has_ended: bool = False
+    awaits_scheduler: bool = False  # It killed the scheduler, and the next is not in charge yet.
+
+
+class SavedFault(Struct):
+    """What the next scheduler needs of an `InjectedFault`."""
+
+    fault: Fault
+    number: int
+    ends_at: float
+    queued_before: int
+    has_ended: bool
 
 
 class Injector:
     """Holds the faults that the testbed has not yet recovered from."""
 
     def __init__(
-        self, cluster: Cluster, target: FaultTarget, clock: Clock, record: Callable[[Record], None]
+        self,
+        cluster: Cluster,
+        target: FaultTarget,
+        clock: Clock,
+        record: Callable[[Record], None],
+        numbers: Iterator[int] | None = None,
     ) -> None:
         self.unrecovered: list[InjectedFault] = []
         self._cluster = cluster
@@ -69,7 +88,7 @@ class Injector:
         self._record = record
         # A generator of its own leaves the policy's random draws as they would be without faults.
         self._random = Random(f"{cluster.seed}/faults")
-        self._numbers = count(1)
+        self._numbers = numbers or count(1)
 
     def inject(self, fault: Fault) -> None:
         for earlier in list(self.unrecovered):
@@ -86,12 +105,44 @@ class Injector:
             queued_before=self._cluster.queued,
             invoker=self._cluster.invokers.get(fault.invoker or ""),
             awaits_invoker=fault.action in OUTAGES,
+            awaits_scheduler=fault.action is Action.KILL_SCHEDULER,
         )
         self._begin(injected)
         if duration_s == 0:
             self._end(injected)
         elif duration_s < inf:
             self._clock.call_later(duration_s, partial(self._end, injected))
+
+    def saved_faults(self) -> list[SavedFault]:
+        return [
+            SavedFault(each.fault, each.number, each.ends_at, each.queued_before, each.has_ended)
+            for each in self.unrecovered
+        ]
+
+    def resume(self, saved_faults: Iterable[SavedFault]) -> None:
+        """Take up the faults of the scheduler before this one, whose death has ended them."""
+        for saved in saved_faults:
+            injected = InjectedFault(
+                number=saved.number,
+                fault=saved.fault,
+                ends_at=min(saved.ends_at, self._clock.now),
+                queued_before=saved.queued_before,
+                invoker=None,
+                awaits_invoker=saved.fault.action in OUTAGES,
+                has_ended=True,
+                awaits_scheduler=True,
+            )
+            self.unrecovered.append(injected)
+            if not saved.has_ended:
+                self._record(FaultRecord(injected.ends_at, saved.number, str(saved.fault), "ended"))
+
+    def scheduler_back(self) -> None:
+        """The restarted scheduler serves callers, and awaits no invoker."""
+        for injected in list(self.unrecovered):
+            if injected.awaits_scheduler:
+                injected.awaits_scheduler = False
+                if not injected.awaits_invoker:
+                    self._poll_recovery(injected)
 
     @property
     def expects_recovery(self) -> bool:
@@ -142,7 +193,7 @@ class Injector:
             self._target.begin_outage(fault.invoker, fault.action)
         elif fault.action is Action.SLOW_ENGINE:
             self._target.slowness_changed(fault.invoker)
-        else:
+        elif fault.action is Action.KILL_CONTAINERS:
             for container in self._choose_victims(fault):
                 injected.killed.append(container.id)
                 self._target.kill_container(container)
@@ -176,6 +227,8 @@ class Injector:
         self._poll_recovery(injected)
 
     def _poll_recovery(self, injected: InjectedFault) -> None:
+        if injected.awaits_scheduler:  # `scheduler_back` starts the polling.
+            return
         cluster = self._cluster
         injected.killed = [name for name in injected.killed if name in cluster.containers]
         if injected.killed or cluster.queued > injected.queued_before:
@@ -194,6 +247,6 @@ def _duration_s(fault: Fault) -> float:
     """Without `for`, a kill is over at once, and any other fault lasts until it is restored."""
     if fault.lasts is not None:
         return fault.lasts
-    if fault.action in (Action.KILL, Action.KILL_CONTAINERS):
+    if fault.action in (Action.KILL, Action.KILL_CONTAINERS, Action.KILL_SCHEDULER):
         return 0.0
     return inf

@@ -17,13 +17,16 @@ class Action(StrEnum):
     RESTORE = "restore"
     KILL_CONTAINERS = "kill-containers"
     SLOW_ENGINE = "slow-engine"
+    KILL_SCHEDULER = "kill-scheduler"
 
 
 # These make a whole invoker unavailable.
 OUTAGES = frozenset({Action.KILL, Action.FREEZE, Action.CUT_OFF})
 # These are done with a signal, which only the process that started the invoker can send.
 SIGNALS = frozenset({Action.KILL, Action.FREEZE})
-# Every action also takes `invoker`.
+# Callers wait for the scheduler, and the testbed's own give up after 30 s.
+MAX_SCHEDULER_DOWNTIME = Duration.parse("20s")
+# Every action but the last also takes `invoker`.
 KEYS_BY_ACTION = {
     Action.KILL: {"for"},
     Action.FREEZE: {"for"},
@@ -31,6 +34,7 @@ KEYS_BY_ACTION = {
     Action.RESTORE: set(),
     Action.KILL_CONTAINERS: {"function", "count"},
     Action.SLOW_ENGINE: {"by", "for"},
+    Action.KILL_SCHEDULER: {"for"},
 }
 
 
@@ -51,6 +55,11 @@ class Fault(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
             raise ValueError(f"{self.action} needs an invoker, such as invoker-0")
         if self.action is Action.SLOW_ENGINE and not self.by:
             raise ValueError("slow-engine needs `by`, the time to add to each operation: 1s")
+        if self.action is Action.KILL_SCHEDULER:
+            if self.invoker is not None:
+                raise ValueError("kill-scheduler takes no invoker")
+            if self.lasts is not None and self.lasts > MAX_SCHEDULER_DOWNTIME:
+                raise ValueError(f"kill-scheduler can last at most {MAX_SCHEDULER_DOWNTIME}")
 
     def check(
         self, invokers: Collection[str], functions: Collection[str], local: Collection[str]
@@ -66,7 +75,12 @@ class Fault(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
             )
 
     def supersedes(self, earlier: "Fault") -> bool:
-        """An invoker has at most one outage and one slow-engine fault at a time."""
+        """An invoker has at most one outage and one slow-engine fault at a time.
+
+        Every fault ends with the scheduler that injected it.
+        """
+        if self.action is Action.KILL_SCHEDULER:
+            return True
         if self.action is Action.RESTORE:
             return self.invoker in (None, earlier.invoker)
         is_same_kind = self.action is earlier.action or {self.action, earlier.action} <= OUTAGES

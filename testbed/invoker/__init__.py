@@ -1,10 +1,10 @@
 """The invoker's process, which carries out the scheduler's commands on one engine.
 
-An invoker decides nothing. `membership` keeps it connected to the scheduler, `link` hands each
-command to a `ContainerProxy`, and the proxy drives a sandbox from one of the `engines`. Inside the
-sandbox runs a language's runtime (see runtimes/). The proxy has the container's lifecycle, and
-leaves the protocol to a `session`, such as the one in `runtime_protocol`. Start reading at
-`link.SchedulerLink`.
+An invoker decides nothing. `membership` keeps it connected to the scheduler, and `link` hands each
+command to `containers`. There, a `ContainerProxy` drives a sandbox from one of the `engines`.
+Inside the sandbox runs a language's runtime (see runtimes/). The proxy has the container's
+lifecycle, and leaves the protocol to a `session`, such as the one in `runtime_protocol`. Start at
+`link.SchedulerLink`. `ledger` and `reports` keep what a restarted scheduler will need.
 
 A cold start, whose beginning and end `testbed.scheduler` describes, takes this path:
 

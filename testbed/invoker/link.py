@@ -8,92 +8,93 @@ from msgspec.structs import replace
 
 from testbed.api.link import messages
 from testbed.api.link.channel import Channel
-from testbed.functions.package import Package, StemCellPackage
+from testbed.functions.package import Package
 from testbed.functions.recipe import Recipe
-from testbed.invoker.container_proxy import ContainerProxy, Report
-from testbed.invoker.emulated_container import EmulatedContainer
-from testbed.invoker.emulated_machine import EmulatedMachine
-from testbed.invoker.engines import SandboxProvider
-from testbed.invoker.image_cache import ImageCache
-from testbed.invoker.injected_delay import InjectedDelay
-from testbed.scheduling.core import commands, events
-from testbed.scheduling.core.specs import STEM_CELL_MEMORY
+from testbed.invoker.containers import ContainerSet
+from testbed.scheduling.core import commands
 
 
 class SchedulerLink(Channel[messages.ToInvoker]):
-    """Hands each of the scheduler's commands to the container that it is for.
+    """Hands each of the scheduler's commands to the containers.
 
-    It holds the code and the containers of one connection, so each new connection starts empty.
+    It holds the code that came over one connection. The containers may outlast the connection.
     """
 
-    def __init__(
-        self,
-        engine: SandboxProvider,
-        image_cache: ImageCache,
-        machine: EmulatedMachine | None = None,
-    ) -> None:
+    def __init__(self, containers: ContainerSet) -> None:
         super().__init__(messages.ToInvoker)
         self.closed = asyncio.Event()
         self.rejection: str | None = None  # why the scheduler refused this invoker, if it did
-        self._engine = engine
-        self._image_cache = image_cache
-        self._machine = machine  # None if launches are real
-        self._injected_delay = InjectedDelay()
-        self._packages: dict[str, Package] = {}  # by function name
+        self.has_epoch_ended = False
+        self.is_resuming = containers.has_had_link
+        self.has_containers = False  # Their reports go over this link, or did until it closed.
+        self._containers = containers
+        self._code: dict[str, messages.Install] = {}  # by function name
         self._arriving_files = defaultdict[str, BytesIO](BytesIO)  # by path
-        self._containers: dict[str, ContainerProxy | EmulatedContainer] = {}  # by name
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._containers.has_had_link = True
+        if not self.is_resuming:
+            self._attach_containers()
 
     def message_received(self, message: messages.ToInvoker) -> None:
+        containers = self._containers
         match message:
             case messages.Invoke():
-                self._containers[message.container].invoke(message)
-            case messages.Tunnel(name, connection, data):
-                if name in self._containers:  # The scheduler hears of a removal later.
-                    self._containers[name].tunnel_to_function(connection, data)
+                containers.invoke(message)
+            case messages.ForgetCall(container, request):
+                containers.ledger.forget_call(container, request)
+            case messages.Tunnel():
+                containers.tunnel_to_function(message)
             case messages.Build(build_id, recipe):
                 self._build(build_id, recipe)
             case messages.CodePiece(files):
                 for path, content in files.items():
                     self._arriving_files[path].write(content)
             case messages.Install(package):
-                self._packages[package.name] = self._with_arrived_files(package)
+                message.package = self._with_arrived_files(package)
+                self._code[package.name] = message
             case messages.Uninstall(function):
-                del self._packages[function]
+                del self._code[function]
             case messages.LaunchTrial(name, package, recipe_key):
-                package = self._with_arrived_files(package)
-                trial = self._make_proxy(name, package, self.send, self._injected_delay)
-                self._containers[name] = trial
-                trial.launch(recipe_key)
+                containers.launch_trial(name, self._with_arrived_files(package), recipe_key)
             case commands.Create():
-                self._create(message)
-            case commands.CreateStemCell(container=name, pool_key=(network, recipe_key)):
-                recipe = self._image_cache.recipes[recipe_key]
-                no_function = StemCellPackage(
-                    name="", files={}, memory=STEM_CELL_MEMORY, network=network, stem_recipe=recipe
-                )
-                self._launch(name, no_function, recipe_key)
+                containers.create(message, self._code[message.function])
+            case commands.CreateStemCell():
+                containers.create_stem_cell(message)
             case commands.Pause(container=name):
-                self._containers[name].pause()
+                containers.pause(name)
             case commands.Resume(container=name):
-                self._containers[name].resume()
+                containers.resume(name)
             case commands.Remove(container=name):
-                self._remove(name)
+                containers.remove(name)
             case messages.KillContainer(name):
-                self._containers[name].kill()
+                containers.kill(name)
             case messages.SlowEngine(delay_s):
-                self._injected_delay.set(delay_s)
+                containers.injected_delay.set(delay_s)
+            case messages.SendInventory():
+                self._send_inventory()
+            case messages.Adopted():
+                self._attach_containers()
+            case messages.EndEpoch():
+                self.has_epoch_ended = True
             case messages.Rejected(reason):
                 self.rejection = reason
 
     def connection_lost(self, error: Exception | None) -> None:
+        if self.has_containers:
+            self._containers.injected_delay.set(0)
+            self._containers.reports.detach()
         self.closed.set()
 
-    async def remove_containers(self, timeout_s: float) -> None:
-        """Remove every container. Removals that outlast the timeout go on in the background."""
-        self._injected_delay.set(0)
-        removals = [container.remove() for container in self._containers.values()]
-        if removals:
-            await asyncio.wait(removals, timeout=timeout_s)
+    def _attach_containers(self) -> None:
+        self.has_containers = True
+        self._containers.reports.attach(self.send)
+
+    def _send_inventory(self) -> None:
+        for reply in self._containers.ledger.kept_replies():
+            self.send(reply)
+        self.send(self._containers.take_inventory())
 
     def _with_arrived_files(self, package: Package) -> Package:
         files = {path: file.getvalue() for path, file in self._arriving_files.items()}
@@ -101,41 +102,10 @@ class SchedulerLink(Channel[messages.ToInvoker]):
         return replace(package, files=files) if files else package
 
     def _build(self, build_id: int, recipe: Recipe) -> None:
+        image_cache = self._containers.image_cache
+
         def send_result(build: asyncio.Task[str | None]) -> None:
-            self.send(messages.BuildResult(build_id, build.result(), self._image_cache.sizes))
+            self.send(messages.BuildResult(build_id, build.result(), image_cache.sizes))
 
-        build = self._image_cache.ensure(recipe)
+        build = image_cache.ensure(recipe)
         build.add_done_callback(send_result)
-
-    def _create(self, command: commands.Create) -> None:
-        package = self._packages[command.function]
-        if command.stem_cell is None:
-            self._launch(command.container, package, package.recipe.key)
-        else:
-            container = self._containers.pop(command.stem_cell)
-            self._containers[command.container] = container
-            container.specialise(command.container, package)
-
-    def _launch(self, name: str, package: Package, recipe_key: str) -> None:
-        if self._machine is None:
-            self._containers[name] = self._make_proxy(
-                name, package, self.send, self._injected_delay
-            )
-        else:
-            self._containers[name] = EmulatedContainer(
-                name, package, self._machine, self._make_proxy, self._injected_delay, self.send
-            )
-        self._containers[name].launch(recipe_key)
-
-    def _make_proxy(
-        self, name: str, package: Package, report: Report, delay: InjectedDelay
-    ) -> ContainerProxy:
-        return ContainerProxy(name, package, self._engine, self._image_cache, delay, report)
-
-    def _remove(self, name: str) -> None:
-        container = self._containers.get(name)
-        if container is None:  # The scheduler repeated the command.
-            self.send(events.ContainerGone(name))
-            return
-        removal = container.remove()
-        removal.add_done_callback(lambda _: self._containers.pop(name, None))

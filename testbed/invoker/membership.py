@@ -1,22 +1,28 @@
 """Keeps an invoker joined to its scheduler: connects, sends heartbeats, and reconnects.
 
-An invoker always joins with no containers. The scheduler has given up on those of a lost invoker,
-and may have replaced them elsewhere. If they came back, they could break a quota or a function's
-`max_containers`.
+When a link closes, the invoker keeps its containers, since the scheduler may be restarting. It
+removes them if a scheduler says so, or if none has taken them over after `KEEP_CONTAINERS_S`.
 """
 
 import asyncio
 import logging
 import os
 import tempfile
+from math import inf
 from pathlib import Path
 from random import Random
 
 import psutil
 
-from testbed.api.link.liveness import HEARTBEAT_S, RECONNECT_S, SCHEDULER_TIMEOUT_S
+from testbed.api.link.liveness import (
+    HEARTBEAT_S,
+    KEEP_CONTAINERS_S,
+    RECONNECT_S,
+    SCHEDULER_TIMEOUT_S,
+)
 from testbed.api.link.messages import Heartbeat, Hello
 from testbed.api.status import HostConditions
+from testbed.invoker.containers import ContainerSet
 from testbed.invoker.emulated_machine import EmulatedMachine
 from testbed.invoker.engines import SandboxProvider, engine_class
 from testbed.invoker.engines.pooled import PoolClient
@@ -33,7 +39,7 @@ from testbed.util.constants import LOOPBACK
 from testbed.util.errors import UnavailableError
 
 CLEANUP_TIMEOUT_S = 10.0
-CONNECT_TIMEOUT_S = 3.0
+CONNECT_TIMEOUT_S = 2.0
 # Reading the host's conditions costs about as much as this many heartbeats.
 HEARTBEATS_PER_READING = 10
 
@@ -68,7 +74,7 @@ def _emulated_machine(settings: InvokerSettings) -> EmulatedMachine | None:
 
 
 class Membership:
-    """Holds what outlasts any one link to the scheduler: the engine and its images."""
+    """Holds what outlasts any one link to the scheduler: the engine, its images and containers."""
 
     def __init__(
         self, settings: InvokerSettings, stop: asyncio.Event, engine: SandboxProvider
@@ -78,10 +84,11 @@ class Membership:
         self._engine = engine
         self._machine = _emulated_machine(settings)
         self._image_cache = ImageCache(self._engine, settings.engine.image)
+        self._containers = ContainerSet(engine, self._image_cache, self._machine)
         self._was_accepted = False  # The latest link lasted until its first heartbeat.
 
     async def run(self) -> None:
-        """Serve one link after another, until told to stop or the scheduler's process is gone."""
+        """Serve one epoch after another, until told to stop or the scheduler is gone for good."""
         # A cleanup that outlasts the timeout goes on in the background.
         cleanup = asyncio.create_task(self._engine.remove_leftovers())
         await asyncio.wait([cleanup], timeout=CLEANUP_TIMEOUT_S)
@@ -91,21 +98,37 @@ class Membership:
             cause = error.strerror or "no answer"
             raise UnavailableError(f"cannot reach the scheduler: {cause}") from None
         while link is not None:
-            await self._serve_until_closed(link)
+            last_link = await self._serve_epoch(link)
             if self._stop.is_set():
                 kill_child_processes()
-            await link.remove_containers(CLEANUP_TIMEOUT_S)
-            if link.rejection:
-                raise UnavailableError(f"the scheduler refused this invoker: {link.rejection}")
-            link = await self._reconnect()
+            await self._containers.remove_all(CLEANUP_TIMEOUT_S)
+            if last_link.rejection:
+                raise UnavailableError(f"the scheduler refused this invoker: {last_link.rejection}")
+            self._containers = ContainerSet(self._engine, self._image_cache, self._machine)
+            link = await self._reconnect(gives_up_if_refused=True)
         kill_child_processes()
+
+    async def _serve_epoch(self, link: SchedulerLink) -> SchedulerLink:
+        """Serve one link after another with the same containers, and return the last link."""
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._serve_until_closed(link)
+            if link.has_epoch_ended or link.rejection:
+                self._was_accepted |= link.is_resuming  # A new epoch need not wait its turn.
+                return link
+            if link.has_containers:
+                give_up_at = loop.time() + KEEP_CONTAINERS_S
+            next_link = await self._reconnect(give_up_at)
+            if next_link is None:
+                return link
+            link = next_link
 
     async def _connect(self) -> SchedulerLink:
         settings = self._settings
         host, port = settings.scheduler
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
             _, link = await asyncio.get_running_loop().create_connection(
-                lambda: SchedulerLink(self._engine, self._image_cache, self._machine), host, port
+                lambda: SchedulerLink(self._containers), host, port
             )
         hello = Hello(
             token=settings.token,
@@ -115,22 +138,29 @@ class Membership:
             engine=settings.engine.info,
             conditions=_read_host_conditions(),
             attributes=settings.attributes,
+            epoch=self._containers.epoch,
+            is_resuming=link.is_resuming,
         )
         link.send(hello)
         logger.info("%s is up, on %s", settings.name, settings.engine.info.endpoint)
         return link
 
-    async def _reconnect(self) -> SchedulerLink | None:
-        """Return a new link, or None if it is time to stop or the scheduler's process is gone."""
+    async def _reconnect(
+        self, give_up_at: float = inf, gives_up_if_refused: bool = False
+    ) -> SchedulerLink | None:
+        """Return a new link, or None if it is time to stop or to give up."""
         # Without a delay, an invoker that the scheduler keeps turning away would flood it.
         delay_s = 0.0 if self._was_accepted else RECONNECT_S
         while not await is_set_within(self._stop, delay_s):
+            if asyncio.get_running_loop().time() >= give_up_at:
+                logger.warning("no scheduler has come back in %g s", KEEP_CONTAINERS_S)
+                return None
             try:
                 return await self._connect()
-            except ConnectionRefusedError:
-                logger.info("the scheduler has gone")
-                return None
-            except OSError:
+            except OSError as error:
+                if gives_up_if_refused and isinstance(error, ConnectionRefusedError):
+                    logger.info("the scheduler has gone")
+                    return None
                 delay_s = RECONNECT_S
         return None
 

@@ -1,9 +1,9 @@
-"""Cleans up after a command or a scheduler that was killed. Every command begins with this."""
+"""Cleans up after a command or a testbed that was killed. Every command begins with this."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
-from testbed.local.processes import is_scheduler_running
+from testbed.local.processes import is_testbed_running
 from testbed.system.home import Home
 from testbed.util.errors import UnavailableError
 
@@ -23,7 +23,7 @@ def clear_leftovers(warn: Callable[[str], None]) -> None:
 
 def _has_unhandled_crash(home: Home) -> bool:
     running = home.running()
-    return running is not None and not running.has_died and not is_scheduler_running(home)
+    return running is not None and not running.has_died and not is_testbed_running(home)
 
 
 def _clear_killed_commands(home: Home, warn: Callable[[str], None]) -> None:
@@ -52,7 +52,7 @@ def _clear_crashed_testbed(home: Home, warn: Callable[[str], None]) -> None:
         if running is None or not _has_unhandled_crash(home):
             return  # another command got here first
         try:
-            testbed.stop(ENGINE_TIMEOUT_S)
+            testbed.stop(ENGINE_TIMEOUT_S, keeps_state=True)
         except UnavailableError as error:
             warn(f"warning: {error}")
         running.has_died = True

@@ -3,6 +3,7 @@
 import errno
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 from testbed.util.constants import DEFAULT_PORT, LOOPBACK, MAX_PORT
 from testbed.util.errors import BadInputError
@@ -38,6 +39,18 @@ def listen_for_gateway(port: int | None, api_port: int, address: str) -> socket.
     if api_port in (ANY_FREE_PORT, MAX_PORT):
         return listen(ANY_FREE_PORT, address)
     return _listen_preferring(api_port + 1, address)
+
+
+def listen_for_links(port: int, address: str, last_port_file: Path) -> socket.socket:
+    """In place of any free port, prefer the last one, where invokers may be trying to rejoin."""
+    if port != ANY_FREE_PORT:
+        return listen(port, address, "--link-port")
+    last_port = ANY_FREE_PORT
+    with suppress(OSError, ValueError):
+        last_port = int(last_port_file.read_text())
+    listening = _listen_preferring(last_port, address)
+    last_port_file.write_text(str(port_of(listening)))
+    return listening
 
 
 def port_of(listening: socket.socket) -> int:

@@ -6,23 +6,24 @@ from contextlib import suppress
 
 import psutil
 
-from testbed.system.child_process import SCHEDULER_MODULE
+from testbed.system.child_process import SCHEDULER_MODULE, SUPERVISOR_MODULE
 from testbed.system.home import Home
 
 STOP_TIMEOUT_S = 15.0
 POLL_INTERVAL_S = 0.01
 
 
-def is_scheduler_running(home: Home) -> bool:
+def is_testbed_running(home: Home) -> bool:
     running = home.running()
     if running is None:
         return False
     try:
-        command_line = psutil.Process(running.scheduler_pid).cmdline()
+        command_line = psutil.Process(running.pid).cmdline()
     except psutil.Error:
         return False
     # The pid alone proves nothing, because another process may have been given it since.
-    return _is_command_of(command_line, SCHEDULER_MODULE, home.testbed_id())
+    modules = (SUPERVISOR_MODULE, SCHEDULER_MODULE)  # An earlier release started no supervisor.
+    return any(_is_command_of(command_line, module, home.testbed_id()) for module in modules)
 
 
 def find_processes(module: str, testbed_id: str) -> list[psutil.Process]:

@@ -1,4 +1,4 @@
-"""Runs a scheduler or an invoker in the current process, for a supervisor such as Compose."""
+"""Runs one scheduler or one invoker in the foreground, as Compose and Swarm need."""
 
 import re
 from contextlib import suppress
@@ -10,15 +10,18 @@ from testbed.api.client import Client
 from testbed.invoker import membership
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
-from testbed.local.ports import listen, listen_for_gateway, port_of
+from testbed.local.ports import listen, listen_for_gateway, listen_for_links, port_of
 from testbed.scheduler.settings import SchedulerSettings, retry_delay_from_environment
 from testbed.scheduling.placement.config import PlacementConfig
+from testbed.supervisor import server as supervisor
+from testbed.supervisor.settings import SupervisorSettings
 from testbed.system.daemon import run_daemon
 from testbed.system.home import Home, token_from_environment
 from testbed.util.errors import BadInputError, UnavailableError
 from testbed.workload.schema import ClusterEntry, InvokerEntry
 
 TOKEN_PATTERN = re.compile(r"[!-~]+")  # printable ASCII with no spaces, to fit an HTTP header
+LINK_PORT_FILE = "link-port"
 SHUTDOWN_STATUS_TIMEOUT_S = 2.0
 
 
@@ -32,8 +35,7 @@ def run_scheduler(
     placement_config: PlacementConfig,
     seed: int,
 ) -> None:
-    from testbed.scheduler.server import serve  # imported here, so that an invoker skips aiohttp
-
+    """This process becomes the scheduler's supervisor."""
     token = token_from_environment()
     if not TOKEN_PATTERN.fullmatch(token):
         raise BadInputError(
@@ -48,7 +50,7 @@ def run_scheduler(
         raise BadInputError(f"a scheduler uses {home.path}; give this one a TESTBED_HOME") from None
     with lock:
         http_socket = listen(port, address)
-        link_socket = listen(link_port, address, "--link-port")
+        link_socket = listen_for_links(link_port, address, home.path / LINK_PORT_FILE)
         # This is last, so that its default cannot take the port that --link-port names.
         gateway_socket = listen_for_gateway(gateway_port, port, address)
         settings = SchedulerSettings(
@@ -60,15 +62,15 @@ def run_scheduler(
             gateway_fd=gateway_socket.detach(),
             link_fd=link_socket.detach(),
             functions_folder=str(home.functions),
+            state_folder=str(home.state),
             policy=policy,
             seed=seed,
             limits=cluster.limits(),
             launch_limit=cluster.launch_limit,
-            dies_with_parent=False,
             placement_config=placement_config,
             retry_delay_s=retry_delay_from_environment(),
         )
-        run_daemon(settings, serve)
+        run_daemon(SupervisorSettings(settings.testbed_id, settings.as_process()), supervisor.serve)
 
 
 def run_invoker(
@@ -86,7 +88,7 @@ def run_invoker(
         )
     engine = engine_class(setup.info.kind)(setup, status.id)
     try:
-        engine.remove_orphans(lambda: client.status().ready_invokers)
+        engine.remove_orphans(lambda: client.status().live_invokers)
     except EngineError as error:
         raise UnavailableError(f"cannot remove what earlier invokers left: {error}") from None
 
@@ -105,4 +107,4 @@ def run_invoker(
     run_daemon(settings, membership.serve)
 
     with suppress(UnavailableError, EngineError):  # the next invoker to start will try again
-        engine.remove_orphans(lambda: client.status(SHUTDOWN_STATUS_TIMEOUT_S).ready_invokers)
+        engine.remove_orphans(lambda: client.status(SHUTDOWN_STATUS_TIMEOUT_S).live_invokers)

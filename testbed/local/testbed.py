@@ -1,5 +1,6 @@
-"""A testbed on this machine: a scheduler process, which starts one process for each invoker."""
+"""A testbed on this machine: a supervisor process, which starts the scheduler and invokers."""
 
+import shutil
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -15,13 +16,14 @@ from testbed.functions.package import Package
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings, MachineSettings
 from testbed.local.ports import ANY_FREE_PORT, listen, listen_for_api, listen_for_gateway, port_of
-from testbed.local.processes import find_processes, is_scheduler_running, stop_processes
+from testbed.local.processes import find_processes, is_testbed_running, stop_processes
 from testbed.platforms.emulation import Emulation
 from testbed.pool.settings import PoolSettings
-from testbed.scheduler.settings import PoolProcess, SchedulerSettings, retry_delay_from_environment
+from testbed.scheduler.settings import SchedulerSettings, retry_delay_from_environment
 from testbed.scheduler.store import FunctionStore
 from testbed.scheduling.placement.config import PlacementConfig
-from testbed.system.child_process import INVOKER_MODULE, POOL_MODULE, SCHEDULER_MODULE, ChildProcess
+from testbed.supervisor.settings import ServerProcess, SupervisorSettings
+from testbed.system.child_process import DAEMON_MODULES, SUPERVISOR_MODULE, ChildProcess
 from testbed.system.home import Home, RunningTestbed
 from testbed.system.scratch import scratch_folder
 from testbed.util.constants import (
@@ -71,7 +73,7 @@ class LocalTestbed:
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._scheduler: ChildProcess | None = None  # set only if this object started it
+        self._supervisor: ChildProcess | None = None  # set only if this object started it
         self._lock = FileLock(home.lock)
 
     @contextmanager
@@ -82,7 +84,7 @@ class LocalTestbed:
             yield
 
     def is_up(self) -> bool:
-        return is_scheduler_running(self.home)
+        return is_testbed_running(self.home)
 
     def start(self, config: TestbedConfig) -> None:
         """Returns once every invoker can serve. A failed start leaves nothing running."""
@@ -90,27 +92,30 @@ class LocalTestbed:
         if invoker_count > MAX_LOCAL_INVOKERS:
             raise BadInputError(f"one machine can run at most {MAX_LOCAL_INVOKERS} invokers")
         with self.locked():
-            self.stop()  # an earlier testbed may have been killed
+            self.stop(keeps_state=True)  # an earlier testbed may have been killed
             try:
                 self._prepare_home(config)
-                self._spawn_scheduler(config)
+                self._spawn_supervisor(config)
                 self._wait_until_ready(invoker_count)
             except BaseException:
-                self.stop()
+                self.stop(keeps_state=True)
                 raise
 
-    def stop(self, engine_timeout_s: float = ENGINE_TIMEOUT_S) -> None:
-        """Stops the processes and removes the containers. It is safe to call at any time."""
+    def stop(self, engine_timeout_s: float = ENGINE_TIMEOUT_S, keeps_state: bool = False) -> None:
+        """Stops the processes and removes the containers. It is safe to call at any time.
+
+        With `keeps_state`, the next start takes up this testbed's async calls, cordons and ids.
+        """
         with self.locked():
             running = self.home.running()
             testbed_id = self.home.testbed_id()
-            # The scheduler stops first, so that callers hear `shutting_down`.
-            stop_processes(find_processes(SCHEDULER_MODULE, testbed_id))
-            stop_processes(find_processes(INVOKER_MODULE, testbed_id))
-            stop_processes(find_processes(POOL_MODULE, testbed_id))
-            if self._scheduler is not None:
-                self._scheduler.kill()  # a process that has only just forked cannot be found
-                self._scheduler = None
+            for module in DAEMON_MODULES:
+                stop_processes(find_processes(module, testbed_id))
+            if self._supervisor is not None:
+                self._supervisor.kill()  # a process that has only just forked cannot be found
+                self._supervisor = None
+            if not keeps_state:
+                shutil.rmtree(self.home.state, ignore_errors=True)
             if running is not None:
                 engine = msgspec.json.decode(running.engine, type=EngineSetup)
                 _remove_containers(replace(engine, timeout_s=engine_timeout_s), testbed_id)
@@ -122,13 +127,13 @@ class LocalTestbed:
         return Client(running.url, self.home.token())
 
     def wait(self) -> int:
-        """Waits for the scheduler that this object started, and returns its exit code."""
-        assert self._scheduler is not None
-        return self._scheduler.process.wait()
+        """Waits for the testbed that this object started, and returns its exit code."""
+        assert self._supervisor is not None
+        return self._supervisor.process.wait()
 
     def exit_reason(self) -> str | None:
-        """How the scheduler that this object started has ended, or None if it has not."""
-        return self._scheduler.exit_reason() if self._scheduler else None
+        """How the testbed that this object started has ended, or None if it has not."""
+        return self._supervisor.exit_reason() if self._supervisor else None
 
     def _prepare_home(self, config: TestbedConfig) -> None:
         for old_log in self.home.logs.glob("*.log"):
@@ -136,7 +141,7 @@ class LocalTestbed:
         for package in config.functions:
             FunctionStore(self.home.functions, is_durable=False).save(package)
 
-    def _spawn_scheduler(self, config: TestbedConfig) -> None:
+    def _spawn_supervisor(self, config: TestbedConfig) -> None:
         testbed_id = self.home.testbed_id()
         token = self.home.new_token()
         # The sockets are bound here, so that invokers can connect while the scheduler starts.
@@ -147,46 +152,45 @@ class LocalTestbed:
             gateway_socket = listen_for_gateway(config.gateway_port, api_port, LOOPBACK)
             sockets.enter_context(gateway_socket)
             link_socket = sockets.enter_context(listen(ANY_FREE_PORT))
-            socket_fds = [http_socket.fileno(), gateway_socket.fileno(), link_socket.fileno()]
-            pool = None
-            if config.has_pool:
-                pool_socket = sockets.enter_context(listen(ANY_FREE_PORT))
-                pool = _pool_process(config, testbed_id, token, pool_socket)
-                socket_fds.append(pool.listening_fd)
-            link_port = port_of(link_socket)
-            settings = SchedulerSettings(
+            pool_socket = sockets.enter_context(listen(ANY_FREE_PORT)) if config.has_pool else None
+            scheduler = SchedulerSettings(
                 testbed_id=testbed_id,
                 token=token,
-                link_port=link_port,
+                link_port=port_of(link_socket),
                 gateway_port=port_of(gateway_socket),
                 http_fd=http_socket.fileno(),
                 gateway_fd=gateway_socket.fileno(),
                 link_fd=link_socket.fileno(),
                 functions_folder=str(self.home.functions),
+                state_folder=str(self.home.state),
                 policy=config.policy,
                 seed=config.seed,
                 limits=config.cluster.limits(),
                 launch_limit=config.cluster.launch_limit,
-                dies_with_parent=config.dies_with_parent,
                 placement_config=config.placement_config,
-                local_invokers=_encode_invoker_settings(config, testbed_id, token, link_port, pool),
-                logs_folder=str(self.home.logs),
+                local_invokers=[invoker.name for invoker in config.cluster.all_invokers()],
                 emulation=config.emulation,
-                pool=pool,
+                pool_port=port_of(pool_socket) if pool_socket else None,
                 holds_timers=config.holds_timers,
                 retry_delay_s=retry_delay_from_environment(),
             )
-            self._scheduler = ChildProcess(
-                SCHEDULER_MODULE,
-                testbed_id,
-                settings,
-                log=self.home.logs / "scheduler.log",
-                socket_fds=socket_fds,
+            pool = _pool_process(config, scheduler, pool_socket) if pool_socket else None
+            settings = SupervisorSettings(
+                testbed_id=testbed_id,
+                scheduler=scheduler.as_process(),
+                invokers=_encode_invoker_settings(config, scheduler),
+                pool=pool,
+                logs_folder=str(self.home.logs),
+                dies_with_parent=config.dies_with_parent,
+            )
+            socket_fds = settings.scheduler.listening_fds + (pool.listening_fds if pool else [])
+            self._supervisor = ChildProcess(
+                SUPERVISOR_MODULE, testbed_id, settings, settings.log_of("supervisor"), socket_fds
             )
         running = RunningTestbed(
             format=1,
             url=f"http://{LOOPBACK}:{http_port}",
-            scheduler_pid=self._scheduler.process.pid,
+            pid=self._supervisor.process.pid,
             engine=_to_raw_json(config.engine),
         )
         self.home.mark_running(running)
@@ -219,41 +223,40 @@ def private_testbed(config: TestbedConfig) -> Iterator[LocalTestbed]:
 
 
 def _encode_invoker_settings(
-    config: TestbedConfig, testbed_id: str, token: str, link_port: int, pool: PoolProcess | None
+    config: TestbedConfig, scheduler: SchedulerSettings
 ) -> dict[str, msgspec.Raw]:
-    """Each invoker's settings by its name, as JSON that the scheduler passes on unread."""
     encoded = {}
     for invoker in config.cluster.all_invokers():
         settings = InvokerSettings(
-            testbed_id=testbed_id,
-            token=token,
-            scheduler=(LOOPBACK, link_port),
+            testbed_id=scheduler.testbed_id,
+            token=scheduler.token,
+            scheduler=(LOOPBACK, scheduler.link_port),
             name=invoker.name,
             memory=int(invoker.memory),
             engine=_engine_with_timeout(config),
             attributes=invoker.attributes(),
             dies_with_parent=True,
-            emulated=_machine_settings(config, invoker.name, pool),
+            emulated=_machine_settings(config, invoker.name, scheduler.pool_port),
         )
         encoded[invoker.name] = _to_raw_json(settings)
     return encoded
 
 
 def _machine_settings(
-    config: TestbedConfig, invoker: str, pool: PoolProcess | None
+    config: TestbedConfig, invoker: str, pool_port: int | None
 ) -> MachineSettings | None:
     emulation = config.emulation
     if emulation is None:
         return None
-    pool_port = pool.port if pool else None
     return MachineSettings(emulation.costs, emulation.machines[invoker], config.seed, pool_port)
 
 
 def _pool_process(
-    config: TestbedConfig, testbed_id: str, token: str, listening: socket.socket
-) -> PoolProcess:
-    settings = PoolSettings(testbed_id, token, listening.fileno(), _engine_with_timeout(config))
-    return PoolProcess(_to_raw_json(settings), listening.fileno(), port_of(listening))
+    config: TestbedConfig, scheduler: SchedulerSettings, listening: socket.socket
+) -> ServerProcess:
+    engine = _engine_with_timeout(config)
+    settings = PoolSettings(scheduler.testbed_id, scheduler.token, listening.fileno(), engine)
+    return ServerProcess(_to_raw_json(settings), [listening.fileno()])
 
 
 def _engine_with_timeout(config: TestbedConfig) -> EngineSetup:

@@ -58,12 +58,14 @@ class Group:
         self._reserved_containers = 0  # zero once the function is gone
         self._last_launch_failed = False
 
-    async def reserve(self, runtimes: int) -> str | None:
+    async def reserve(self, runtimes: int, only_grows: bool = False) -> str | None:
         """Wait for the image and the containers. Return the build's error, if it has one."""
         images = self._shared.images
         recipe = self._spec.recipe
         previously_reserved = self._reserved_containers
         self._reserved_containers = max(MIN_POOLED_CONTAINERS, self._containers_for(runtimes))
+        if only_grows:
+            self._reserved_containers = max(self._reserved_containers, previously_reserved)
         # Each deploy builds again, since the base image may have been rebuilt or pruned.
         error = None if recipe.key == DEFAULT_IMAGE else await images.ensure(recipe)
         if error:

@@ -133,5 +133,6 @@ class ClientLink(Channel[messages.ToPool]):
             self.send(message)
 
     async def _reserve(self, request: messages.Reserve) -> None:
-        build_error = await self._pool.group(request.spec).reserve(request.runtimes)
+        group = self._pool.group(request.spec)
+        build_error = await group.reserve(request.runtimes, request.only_grows)
         self.send(messages.Reserved(request.reservation, build_error))

@@ -20,4 +20,7 @@ A cold start takes this path:
 
 A warm call goes from step 1 straight to step 5. For a plain call, `fast_path` takes the place of
 `routes`, and calls `Scheduler.submit` directly.
+
+The process may be killed at any moment. `state` keeps on disk what the next one needs, and
+`recovery` takes over from there.
 """

@@ -5,23 +5,40 @@ its own. The call has the id of its first attempt, and the outcome of its last. 
 every request exactly once, so only a call that waits between attempts is not in its hands. Such a
 call makes its next attempt at once if its function is deleted or the testbed shuts down, and the
 core records the refusal.
+
+Three moments are committed to disk: the acceptance, before the caller hears of it; each dispatch,
+before the invoker does; and the end of each attempt, after which the invoker may forget the reply.
+So `testbed.scheduler.recovery` can tell what became of every call, whenever a scheduler dies.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Mapping
 from functools import partial
-from math import inf
 from typing import Protocol
 
+from msgspec import Raw
+
 from testbed.api.link.calls import MIB, PLAIN_CALL, CallOptions
+from testbed.api.link.messages import ForgetCall
 from testbed.scheduler.async_results import BOUNDS, EndedCall, ResultStore
+from testbed.scheduler.async_store import (
+    ONE_ATTEMPT,
+    AsyncCall,
+    CallStore,
+    Dispatch,
+    Handling,
+    Progress,
+)
 from testbed.scheduler.bodies import MAX_HELD_BYTES, BodyReader
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome, PendingCall
+from testbed.scheduler.registry import InvokerRegistry
 from testbed.scheduler.responses import RefusedError
-from testbed.scheduling.core.outcomes import ErrorKind, Failure, Origin
+from testbed.scheduler.state.database import Database
+from testbed.scheduling.core.outcomes import ErrorKind, Origin
+from testbed.scheduling.core.records import RequestRecord
 from testbed.scheduling.core.specs import GangSpec
 from testbed.util.text import plural
 
@@ -33,67 +50,51 @@ BUSY_KINDS = frozenset({ErrorKind.THROTTLED, ErrorKind.QUEUE_FULL})
 logger = logging.getLogger(__name__)
 
 
-class Submit(Protocol):
-    """`Scheduler.submit`."""
+# Makes a handling again, from the name of its call's function and its stored state.
+RestoreHandling = Callable[[str, Raw], Handling]
 
-    def __call__(
+
+class CallRunner(Protocol):
+    """The part of `service.Scheduler` that async calls use."""
+
+    database: Database
+    bodies: BodyReader
+    invokers: InvokerRegistry
+
+    @property
+    def now(self) -> float: ...
+
+    def new_call(
         self,
         function: str,
         payload: bytes,
-        caller: Caller,
-        gang: GangSpec | None,
         options: CallOptions,
-        is_async: bool,
+        request: str | None = None,
         first_request: str | None = None,
     ) -> PendingCall: ...
 
-
-class Handling:
-    """What an API does about one async call. By default there is one attempt, and no more."""
-
-    def accepts_despite(self, failure: Failure) -> bool:
-        """Whether to accept the call although the core refused its first attempt on arrival."""
-        return False
-
-    def retry_delay_s(self, call: "AsyncCall", failure: Failure) -> float | None:
-        """Return how long to wait after a failed attempt, or None to end the call."""
-        return None
-
-    def ended(self, call: "AsyncCall", outcome: Outcome) -> None:
-        pass
-
-
-ONE_ATTEMPT = Handling()
-
-
-@dataclass(slots=True)
-class AsyncCall:
-    """An accepted call that has not ended."""
-
-    id: str
-    attempt: PendingCall  # the latest
-    handling: Handling
-    needs_token: bool  # Only a holder of the token may read it.
-    arrived_at: float = inf  # when its first attempt did; known once that has ended
-    attempts: int = 1
-    last_failure: Failure | None = None
-    retry: asyncio.TimerHandle | None = None  # while it waits for its next attempt
-    has_ended: asyncio.Event = field(default_factory=asyncio.Event)
+    def start(
+        self, call: PendingCall, caller: Caller, gang: GangSpec | None, is_async: bool
+    ) -> None: ...
 
 
 class AsyncCalls:
     """Holds all the state of async calls: those that have not ended, and the kept results."""
 
-    def __init__(self, submit: Submit, clock: Callable[[], float], bodies: BodyReader) -> None:
+    def __init__(self, runner: CallRunner) -> None:
         self.unfinished: dict[str, AsyncCall] = {}  # by id
-        self._submit = submit
-        self._clock = clock
-        self._bodies = bodies
-        self._results = ResultStore()
+        self._runner = runner
+        self._database = runner.database
+        self._store = CallStore(runner.database)
+        self._results = ResultStore(runner.database)
         self._unfinished_bytes = 0
+        # An outcome waits here for a turn of the loop, so as not to interrupt the core.
+        self._answered = deque[tuple[AsyncCall, Outcome]]()
         # The calls that wait because their function was busy: by function and id, oldest first.
         self._turned_away: dict[str, dict[str, AsyncCall]] = {}
         self._is_shutting_down = False
+
+    # Accepting
 
     def submit(
         self,
@@ -108,23 +109,84 @@ class AsyncCalls:
     ) -> AsyncCall:
         """Accept a call, or raise `RefusedError`."""
         self._check_has_room(payload)
-        attempt = self._submit(function, payload, caller, gang, options, is_async=True)
+        attempt = self._runner.new_call(function, payload, options)
+        progress = Progress(attempt.request, caller, self._runner.now, gang)
+        call = self._store_new(attempt, handling, needs_token, progress)
+        self.start_attempt(call)
         refusal = attempt.answered.result().record.failure if attempt.answered.done() else None
         if refusal is not None and not handling.accepts_despite(refusal):
+            self._drop(call)
+            self._database.try_to_commit()
             raise RefusedError(refusal.kind, refusal.message)
-        return self.accept(attempt, handling, needs_token)
+        return call
 
-    def accept(self, attempt: PendingCall, handling: Handling, needs_token: bool) -> AsyncCall:
-        """Take over a request that the core has already."""
-        call = AsyncCall(attempt.request, attempt, handling, needs_token)
-        self.unfinished[call.id] = call
-        self._unfinished_bytes += len(attempt.payload)
-        self._bodies.hold(attempt.payload)
+    def take_over(
+        self, attempt: PendingCall, so_far: RequestRecord, handling: Handling, needs_token: bool
+    ) -> AsyncCall:
+        """Accept a request that the core has already, or raise `RefusedError`."""
+        progress = Progress(
+            attempt.request, Caller(so_far.origin, so_far.parent), so_far.arrived_at
+        )
+        if so_far.start is not None:
+            progress.dispatch = Dispatch(None, so_far)
+        call = self._store_new(attempt, handling, needs_token, progress)
         self._watch_attempt(call)
         return call
 
+    def load(self, restorers: Mapping[str, RestoreHandling]) -> list[AsyncCall]:
+        """Take up the calls of the scheduler before this one. None of them is started."""
+        for call_id, stored, changing in self._store.load():
+            progress = changing.progress
+            attempt = self._runner.new_call(
+                stored.function, stored.payload, stored.options, progress.request, call_id
+            )
+            handling = ONE_ATTEMPT
+            if stored.handling != ONE_ATTEMPT.kind:
+                handling = restorers[stored.handling](stored.function, changing.handling_state)
+            call = AsyncCall(
+                call_id, attempt, handling, stored.needs_token, stored.arrived_at, progress
+            )
+            self._hold(call)
+            self._watch_attempt(call)
+        return list(self.unfinished.values())
+
+    def _store_new(
+        self, attempt: PendingCall, handling: Handling, needs_token: bool, progress: Progress
+    ) -> AsyncCall:
+        arrived_at = progress.arrived_at
+        call = AsyncCall(attempt.request, attempt, handling, needs_token, arrived_at, progress)
+        self._hold(call)
+        self._store.add(call)
+        try:
+            self._database.commit()
+        except RefusedError:
+            self._drop(call)
+            raise
+        return call
+
+    def _hold(self, call: AsyncCall) -> None:
+        self.unfinished[call.id] = call
+        self._unfinished_bytes += len(call.attempt.payload)
+        self._runner.bodies.hold(call.attempt.payload)
+
+    def _drop(self, call: AsyncCall) -> None:
+        del self.unfinished[call.id]
+        self._unfinished_bytes -= len(call.attempt.payload)
+        self._runner.bodies.release(call.attempt.payload)
+        self._store.delete(call)
+
+    def _check_has_room(self, payload: bytes) -> None:
+        if len(self.unfinished) >= MAX_UNFINISHED:
+            message = f"{MAX_UNFINISHED:,} async calls have not ended yet"
+            raise RefusedError(ErrorKind.QUEUE_FULL, message)
+        if self._unfinished_bytes + len(payload) > MAX_UNFINISHED_BYTES:
+            message = f"async calls that have not ended hold {MAX_UNFINISHED_BYTES // MIB} MiB"
+            raise RefusedError(ErrorKind.QUEUE_FULL, message)
+
+    # Reading, and ending early
+
     def get(self, request_id: str) -> AsyncCall | EndedCall:
-        call = self.unfinished.get(request_id) or self._results.find(request_id, self._clock())
+        call = self.unfinished.get(request_id) or self._results.find(request_id, self._runner.now)
         if call is not None:
             return call
         if self._results.may_have_dropped(request_id):
@@ -146,39 +208,76 @@ class AsyncCalls:
         for call in self.unfinished.values():
             if call.retry is not None:
                 self._try_again(call)
+        self.settle()
 
-    def _check_has_room(self, payload: bytes) -> None:
-        if len(self.unfinished) >= MAX_UNFINISHED:
-            message = f"{MAX_UNFINISHED:,} async calls have not ended yet"
-            raise RefusedError(ErrorKind.QUEUE_FULL, message)
-        if self._unfinished_bytes + len(payload) > MAX_UNFINISHED_BYTES:
-            message = f"async calls that have not ended hold {MAX_UNFINISHED_BYTES // MIB} MiB"
-            raise RefusedError(ErrorKind.QUEUE_FULL, message)
+    # One attempt
+
+    def start_attempt(self, call: AsyncCall) -> None:
+        self._watch_attempt(call)
+        self._runner.start(call.attempt, call.progress.caller, call.progress.gang, is_async=True)
 
     def _watch_attempt(self, call: AsyncCall) -> None:
-        # A future runs its callbacks later, so that none interrupts the core's commands.
-        call.attempt.answered.add_done_callback(partial(self._attempt_ended, call))
+        call.attempt.before_run = partial(self._store_dispatch, call)
+        call.attempt.on_answer = partial(self._note_answer, call)
 
-    def _attempt_ended(self, call: AsyncCall, answered: asyncio.Future[Outcome]) -> None:
-        outcome = answered.result()
+    def _store_dispatch(self, call: AsyncCall, record: RequestRecord) -> None:
+        self._forget_dispatch(call)  # Its first container may have failed before the call began.
+        assert record.invoker is not None
+        epoch = self._runner.invokers.known[record.invoker].hello.epoch
+        call.progress.dispatch = Dispatch(epoch, record)
+        self._store.update(call)
+        self._database.commit()
+
+    def _forget_dispatch(self, call: AsyncCall) -> None:
+        """Once the next commit has made it safe, tell the invoker to forget the attempt."""
+        dispatch = call.progress.dispatch
+        call.progress.dispatch = None
+        if dispatch is not None:
+            record = dispatch.record
+            assert record.invoker is not None and record.container is not None
+            forget = ForgetCall(record.container, record.request)
+            self._database.after_commit(partial(self._runner.invokers.send, record.invoker, forget))
+
+    def _note_answer(self, call: AsyncCall, outcome: Outcome) -> None:
+        if not self._answered:
+            asyncio.get_running_loop().call_soon(self.settle)
+        self._answered.append((call, outcome))
+
+    def settle(self) -> None:
+        """End or retry each call whose attempt has been answered, and commit that."""
+        while self._answered:
+            call, outcome = self._answered.popleft()
+            if call.id in self.unfinished:  # If not, it was refused on arrival.
+                self._attempt_ended(call, outcome)
+        self._database.try_to_commit()
+
+    def _attempt_ended(self, call: AsyncCall, outcome: Outcome) -> None:
         failure = outcome.record.failure
         function = call.attempt.function
-        call.arrived_at = min(call.arrived_at, outcome.record.arrived_at)
+        delay_s = None
+        if failure is not None and not self._is_shutting_down:
+            delay_s = call.handling.retry_delay_s(call, failure)
+        self._forget_dispatch(call)
+        if delay_s is None:
+            self._end(call, outcome)
+        else:
+            call.progress.last_failure = failure
+            call.progress.retry_at = self._runner.now + delay_s
+            self._store.update(call)
+
         # A call that ran has left room, so the next in line need not sit out its backoff.
         if outcome.record.start is not None and function in self._turned_away:
             self._try_again(next(iter(self._turned_away[function].values())))
+        if delay_s is not None:
+            self.await_retry(call)
 
-        if failure is None or self._is_shutting_down:
-            self._end(call, outcome)
-            return
-        delay_s = call.handling.retry_delay_s(call, failure)
-        if delay_s is None:
-            self._end(call, outcome)
-            return
-        call.last_failure = failure
+    def await_retry(self, call: AsyncCall) -> None:
+        progress = call.progress
+        assert progress.retry_at is not None and progress.last_failure is not None
+        delay_s = progress.retry_at - self._runner.now
         call.retry = asyncio.get_running_loop().call_later(delay_s, self._try_again, call)
-        if failure.kind in BUSY_KINDS:
-            self._turned_away.setdefault(function, {})[call.id] = call
+        if progress.last_failure.kind in BUSY_KINDS:
+            self._turned_away.setdefault(call.attempt.function, {})[call.id] = call
 
     def _try_again(self, call: AsyncCall) -> None:
         assert call.retry is not None
@@ -189,18 +288,22 @@ class AsyncCalls:
         if in_line.pop(call.id, None) and not in_line:
             del self._turned_away[last.function]
 
-        caller = Caller(Origin.RETRY, last.request)
-        call.attempt = self._submit(
-            last.function, last.payload, caller, None, last.options, True, first_request=call.id
+        call.attempt = self._runner.new_call(
+            last.function, last.payload, last.options, first_request=call.id
         )
-        call.attempts += 1
-        self._watch_attempt(call)
+        call.progress = Progress(
+            request=call.attempt.request,
+            caller=Caller(Origin.RETRY, last.request),
+            arrived_at=self._runner.now,
+            attempts=call.progress.attempts + 1,
+            last_failure=call.progress.last_failure,
+        )
+        self._store.update(call)
+        self.start_attempt(call)
 
     def _end(self, call: AsyncCall, outcome: Outcome) -> None:
-        del self.unfinished[call.id]
-        self._unfinished_bytes -= len(call.attempt.payload)
-        self._bodies.release(call.attempt.payload)
-        ended = EndedCall(outcome, call.attempts, call.arrived_at, call.needs_token)
-        self._results.add(call.id, ended, self._clock())
+        self._drop(call)
+        ended = EndedCall(outcome, call.progress.attempts, call.arrived_at, call.needs_token)
+        self._results.add(call.id, ended, self._runner.now)
         call.has_ended.set()
         call.handling.ended(call, outcome)

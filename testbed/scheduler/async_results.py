@@ -2,12 +2,15 @@
 
 import re
 from collections import OrderedDict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from testbed.api.link.calls import MIB
 from testbed.scheduler.calls import Outcome
+from testbed.scheduler.state.database import Database
 
 REQUEST_ID = re.compile(r"r[1-9][0-9]{0,18}")
+LAST_DROPPED = "last dropped"
 MAX_RESULTS = 10_000
 MAX_KEPT_BYTES = 64 * MIB
 MAX_AGE_S = 3600
@@ -17,7 +20,7 @@ BOUNDS = (
 )
 
 
-class EndedCall(NamedTuple):
+class EndedCall(Struct):
     outcome: Outcome  # its last attempt's
     attempts: int
     arrived_at: float
@@ -30,15 +33,19 @@ class EndedCall(NamedTuple):
 
 
 class ResultStore:
-    """Holds the latest results by request id. Times are the core's."""
+    """Holds the latest results by request id, in memory and on disk. Times are the core's."""
 
-    def __init__(self) -> None:
-        self._by_id = OrderedDict[str, EndedCall]()  # in the order that they ended
-        self._kept_bytes = 0
-        self._last_dropped = 0  # the highest request number, since a set would grow without end
+    def __init__(self, database: Database) -> None:
+        self._stored = database.table("results", EndedCall)
+        self._marks = database.table("result marks", int)
+        self._by_id = OrderedDict(self._stored.load())  # in the order that they ended
+        self._kept_bytes = sum(call.size for call in self._by_id.values())
+        # The highest request number, since a set would grow without end.
+        self._last_dropped = self._marks.load().get(LAST_DROPPED, 0)
 
     def add(self, request_id: str, call: EndedCall, now: float) -> None:
         self._by_id[request_id] = call
+        self._stored.put(request_id, call)
         self._kept_bytes += call.size
         self._trim(now)
 
@@ -58,3 +65,5 @@ class ResultStore:
             del self._by_id[request_id]
             self._kept_bytes -= oldest.size
             self._last_dropped = max(self._last_dropped, int(request_id[1:]))
+            self._stored.delete(request_id)
+            self._marks.put(LAST_DROPPED, self._last_dropped)

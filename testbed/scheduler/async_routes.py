@@ -10,8 +10,8 @@ from aiohttp import hdrs, web
 from testbed.api import models
 from testbed.invoker.translation.json_values import as_json
 from testbed.scheduler.access import WHERE_THE_TOKEN_IS, AccessControl
-from testbed.scheduler.async_calls import AsyncCall
 from testbed.scheduler.async_results import EndedCall
+from testbed.scheduler.async_store import AsyncCall
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.responses import RefusedError, json_response
 from testbed.scheduler.service import Scheduler
@@ -71,9 +71,9 @@ class AsyncRoutes:
             id=call.id,
             function=call.attempt.function,
             state="queued" if is_waiting else "running",
-            attempts=call.attempts,
+            attempts=call.progress.attempts,
             last_attempt=call.attempt.request,
-            last_error=call.last_failure,
+            last_error=call.progress.last_failure,
         )
 
 

@@ -31,3 +31,5 @@ class PendingCall:
     http: ResponseHead | None = None
     # This runs a turn of the loop before those who await `answered`. It must not call the core.
     on_answer: Callable[[Outcome], None] | None = None
+    # For an async call. This gets the record so far, and raises `RefusedError` to stop the call.
+    before_run: Callable[[RequestRecord], None] | None = None

@@ -60,7 +60,7 @@ class Deployments:
         finally:
             self._end_turns(name, {turn})
         self._scheduler.deploy(package, spec)
-        self._scheduler.changes[Change.DEPLOY] += 1
+        self._scheduler.continuity.count_change(Change.DEPLOY)
         return spec
 
     def reconfigure(self, package: Package) -> None:
@@ -74,7 +74,7 @@ class Deployments:
         if has_new_minimum and self._scheduler.pool is not None:
             self._scheduler.pool.minimum_changed(package)
         self._scheduler.reconfigure(package)
-        self._scheduler.changes[Change.DEPLOY] += 1
+        self._scheduler.continuity.count_change(Change.DEPLOY)
 
     def delete(self, name: str) -> None:
         self.get(name)
@@ -82,7 +82,7 @@ class Deployments:
             self._store.delete(name)
         self._scheduler.delete(name)
         self._under_way.pop(name, None)
-        self._scheduler.changes[Change.DELETION] += 1
+        self._scheduler.continuity.count_change(Change.DELETION)
 
     def _check_routes_are_free(self, package: Package) -> None:
         wanted = set(map(route_prefix, package.routes))

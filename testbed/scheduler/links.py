@@ -14,6 +14,7 @@ from testbed.api.models import LogLine
 from testbed.scheduler.access import matches_secret
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.outbox import Outbox
+from testbed.scheduler.recovery.rejoining import Recovery, Resumption
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.tunnels import CallsFromFunctions, Tunnels
 from testbed.scheduling.core import events
@@ -36,16 +37,19 @@ class InvokerLink(Channel[messages.ToScheduler]):
         self,
         scheduler: Scheduler,
         faults: LiveFaults,
+        recovery: Recovery,
         calls: CallsFromFunctions,
         open_links: set["InvokerLink"],
     ) -> None:
         super().__init__(messages.ToScheduler, MAX_HELLO_BYTES)
         self._scheduler = scheduler
         self._faults = faults
+        self._recovery = recovery
         self._tunnels = Tunnels(calls, self.send)
         self._outbox = Outbox(self._write)
         self._open_links = open_links
         self._invoker: str | None = None  # None before it joins and after it is lost
+        self._resumption: Resumption | None = None  # from a hello that resumes, until the adoption
         self._since_ping_s = 0.0
         self._is_cut = False
         self._unsent: list[Struct] = []  # what was sent while the link was cut
@@ -59,7 +63,10 @@ class InvokerLink(Channel[messages.ToScheduler]):
 
     def message_received(self, message: messages.ToScheduler) -> None:
         if self._invoker is None:
-            self._handshake(message)
+            if self._resumption is None:
+                self._handshake(message)
+            else:
+                self._take_inventory(self._resumption, message)
             return
         match message:
             case messages.Reply():
@@ -82,8 +89,8 @@ class InvokerLink(Channel[messages.ToScheduler]):
                 self._scheduler.lags_s.append(seconds)
             case messages.BuildResult():
                 self._scheduler.invokers.build_finished(self._invoker, message)
-            case messages.Hello():
-                raise ProtocolError(f"{self._invoker} said hello twice")
+            case messages.Hello() | messages.Inventory():
+                raise ProtocolError(f"{self._invoker} has joined already")
             case _:  # The rest are the core's own events.
                 self._check_runs(message.container)
                 self._scheduler.handle(message)
@@ -157,8 +164,38 @@ class InvokerLink(Channel[messages.ToScheduler]):
         if is_name_taken or self._faults.injector.is_keeping_down(hello.name):
             # The invoker will try again. By then its old link may be lost, or the fault over.
             self.transport.close()
+        elif not hello.is_resuming:
+            self._join(hello)
+        elif self._recovery.may_resume(hello):
+            self._resumption = Resumption(hello, self)
+            self.frames.max_payload_bytes = MAX_MESSAGE_BYTES
+            self.send(messages.SendInventory())
+        else:
+            # Its containers may have been replaced, and would then break a quota or a maximum.
+            self.end_epoch()
+
+    def _take_inventory(self, resumption: Resumption, message: messages.ToScheduler) -> None:
+        if isinstance(message, messages.Heartbeat):
             return
-        self._join(hello)
+        is_expected = isinstance(message, messages.Reply | messages.Inventory)
+        if not is_expected or resumption.inventory is not None:
+            raise ProtocolError(f"{resumption.hello.name} sent a report before it was adopted")
+        if isinstance(message, messages.Reply):
+            resumption.replies[message.request] = message
+        elif isinstance(message, messages.Inventory):
+            resumption.inventory = message
+            self._recovery.inventory_received(resumption)
+
+    def resume(self) -> None:
+        assert self._resumption is not None
+        self._invoker = self._resumption.hello.name
+        self._resumption = None
+        self.send(messages.Adopted())
+        self._faults.invoker_joining(self._invoker, self)
+
+    def end_epoch(self) -> None:
+        super().send(messages.EndEpoch())
+        self.transport.close()
 
     def _reject(self, reason: str) -> None:
         logger.warning("refusing an invoker: %s", reason)
@@ -171,6 +208,7 @@ class InvokerLink(Channel[messages.ToScheduler]):
         logger.info("%s has joined", hello.name)
         invokers = self._scheduler.invokers
         is_rejoining = hello.name in invokers.known
+        self._recovery.joining_empty(hello.name)
         self._faults.invoker_joining(hello.name, self)
         invokers.join(hello, self, self._scheduler.packages.values())
         if is_rejoining:
@@ -179,6 +217,8 @@ class InvokerLink(Channel[messages.ToScheduler]):
     def _mark_lost(self, what_happened: str) -> None:
         self._open_links.discard(self)
         self._outbox.clear()
+        if self._resumption is not None:
+            self._recovery.link_lost(self._resumption)
         invoker = self._invoker
         if invoker is None:
             return

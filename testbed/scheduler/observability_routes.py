@@ -12,7 +12,8 @@ from testbed.observability.explain import Explainer, slowest_requests
 from testbed.observability.history import RunHistory
 from testbed.platforms.catalog import LOCAL
 from testbed.scheduler.responses import json_response
-from testbed.scheduler.service import RECORDS_KEPT, Scheduler
+from testbed.scheduler.service import Scheduler
+from testbed.scheduler.state.history import RECORDS_KEPT
 from testbed.scheduling.core.model import Invoker
 from testbed.scheduling.core.records import RequestRecord
 from testbed.util.constants import MAX_EXPLANATIONS

@@ -13,7 +13,14 @@ from testbed.scheduling.core import commands
 PIECE_BYTES = 2**19
 PIECE_INTERVAL_S = 0.001  # The invoker reads faster than this, so the link stays nearly empty.
 # These may overtake code, unless an earlier message about their container is waiting.
-URGENT = (messages.Invoke, messages.Tunnel, commands.Pause, commands.Resume, messages.Ping)
+URGENT = (
+    messages.Invoke,
+    messages.ForgetCall,
+    messages.Tunnel,
+    commands.Pause,
+    commands.Resume,
+    messages.Ping,
+)
 
 
 class Outbox:

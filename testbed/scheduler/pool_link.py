@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 
 from testbed.api.link import pool_messages as messages
@@ -26,6 +27,14 @@ class PoolLink(Channel[messages.PoolToScheduler]):
         self._specs: dict[str, ContainerSpec] = {}  # by function
         self._minimums: dict[str, int] = {}  # of the functions that have `min_containers`
         self._users = Counter[object]()  # how many functions use each spec, by its key
+        self._only_grows = False
+
+    @contextmanager
+    def keeping_reservations(self) -> Iterator[None]:
+        """A restarted scheduler deploys every function again, which must not shrink the pool."""
+        self._only_grows = True
+        yield
+        self._only_grows = False
 
     @property
     def is_filling(self) -> bool:
@@ -97,5 +106,5 @@ class PoolLink(Channel[messages.PoolToScheduler]):
     def _request(self, spec: ContainerSpec, runtimes: int) -> BuildOutcome:
         number = next(self._reservation_numbers)
         self._pending[number] = asyncio.get_running_loop().create_future()
-        self.send(messages.Reserve(number, spec, runtimes))
+        self.send(messages.Reserve(number, spec, runtimes, self._only_grows))
         return self._pending[number]

@@ -5,6 +5,11 @@ from testbed.api.status import HostConditions
 from testbed.scheduling.core.pod_spec import Taint
 from testbed.scheduling.placement.settings import Pressure
 
+MEMORY_PRESSURE = "node.kubernetes.io/memory-pressure"
+DISK_PRESSURE = "node.kubernetes.io/disk-pressure"
+PID_PRESSURE = "node.kubernetes.io/pid-pressure"
+PRESSURE_KEYS = (MEMORY_PRESSURE, DISK_PRESSURE, PID_PRESSURE)
+
 
 class PressureTaints:
     """Holds one invoker's pressure taints, and when each expires.
@@ -20,13 +25,12 @@ class PressureTaints:
         """Take in a new reading, and return the change to the invoker's taints, if any."""
         thresholds = self._thresholds
         pressures = {
-            "memory": conditions.memory_available < thresholds.memory_available,
-            "disk": conditions.disk_free < thresholds.disk_free,
-            "pid": conditions.processes > thresholds.processes,
+            MEMORY_PRESSURE: conditions.memory_available < thresholds.memory_available,
+            DISK_PRESSURE: conditions.disk_free < thresholds.disk_free,
+            PID_PRESSURE: conditions.processes > thresholds.processes,
         }
         keys_before = set(self._expires_at)
-        for resource, is_under_pressure in pressures.items():
-            key = f"node.kubernetes.io/{resource}-pressure"
+        for key, is_under_pressure in pressures.items():
             if is_under_pressure:
                 self._expires_at[key] = now + thresholds.hold
             elif key in self._expires_at and self._expires_at[key] <= now:

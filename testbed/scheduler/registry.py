@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from testbed.api.link import messages
 from testbed.api.models import InvokerChange
-from testbed.api.status import HostConditions
+from testbed.api.status import EngineInfo, HostConditions
 from testbed.functions.package import Package
 from testbed.platforms.cpu import Machine
 from testbed.scheduler.builds import ImageBuilds
-from testbed.scheduler.pressure import PressureTaints
+from testbed.scheduler.pressure import PRESSURE_KEYS, PressureTaints
+from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.settings import SchedulerSettings
+from testbed.scheduler.state.database import Database
 from testbed.scheduling.core import events
 from testbed.scheduling.core.specs import InvokerSpec, NodeAttributes
 
@@ -27,6 +29,12 @@ class Link(Protocol):
     """The connection to an invoker. `links.InvokerLink` implements it."""
 
     def send(self, message: Struct) -> None: ...
+
+    def resume(self) -> None:
+        """Accept the invoker's inventory, after which the link is like any other."""
+
+    def end_epoch(self) -> None:
+        """Have the invoker remove its containers, and close the link."""
 
     def cut(self) -> None:
         """Imitate a network partition: nothing passes either way, and the peer is not told."""
@@ -44,19 +52,42 @@ class KnownInvoker:
     attributes: NodeAttributes  # those of its hello, with every later change
     pressure: PressureTaints | None
     link: Link | None = None  # None while it is lost
+    is_awaited: bool = False  # The scheduler before this one had it, and it may still resume.
     installed: set[str] = field(default_factory=set)  # the functions whose code it has
+
+
+class StoredInvoker(Struct):
+    """A `KnownInvoker` on disk. Its first fields are those of its hello."""
+
+    pid: int
+    memory: int
+    engine: EngineInfo
+    conditions: HostConditions
+    declared_attributes: NodeAttributes
+    epoch: str
+    attributes: NodeAttributes
+    is_live: bool
 
 
 class InvokerRegistry:
     """Holds every known invoker by name, and tells the core when one joins, changes or is lost."""
 
     def __init__(
-        self, settings: SchedulerSettings, handle_event: Callable[[events.Event], None]
+        self,
+        settings: SchedulerSettings,
+        database: Database,
+        handle_event: Callable[[events.Event], None],
     ) -> None:
-        self.known: dict[str, KnownInvoker] = {}
         self.builds = ImageBuilds()
         self._settings = settings
         self._handle_event = handle_event
+        self._database = database
+        self._table = database.table("invokers", StoredInvoker)
+        self.known = {name: self._restore(name, each) for name, each in self._table.load().items()}
+
+    @property
+    def awaited(self) -> list[str]:
+        return [name for name, known in self.known.items() if known.is_awaited]
 
     @property
     def engine_kinds(self) -> str:
@@ -71,22 +102,32 @@ class InvokerRegistry:
         return self.link_to(name) is not None
 
     def join(self, hello: messages.Hello, link: Link, deployed: Iterable[Package]) -> None:
-        """Cordons, labels and taints outlast a restart, unless the hello's attributes differ."""
+        spec = self.register(hello, link, deployed)
+        self._handle_event(events.InvokerJoined(spec))
+        self.update_conditions(hello.name, hello.conditions)
+
+    def register(
+        self, hello: messages.Hello, link: Link, deployed: Iterable[Package]
+    ) -> InvokerSpec:
+        """Take in an invoker, and return what the core must be told of it.
+
+        Cordons, labels and taints outlast its restart, unless the hello's attributes differ.
+        """
         known = self.known.get(hello.name)
         if known is None or known.hello.attributes != hello.attributes:
-            thresholds = self._settings.placement_config.pressure
-            pressure = PressureTaints(thresholds) if thresholds else None
-            known = KnownInvoker(hello, hello.conditions, hello.attributes, pressure)
+            known = KnownInvoker(hello, hello.conditions, hello.attributes, self._new_pressure())
             self.known[hello.name] = known
         known.hello = hello
         known.link = link
+        known.is_awaited = False
         known.installed = set()
+        self._save(hello.name)
 
         engine = hello.engine
         recipes = [package.recipe for package in deployed]
         self.builds.invoker_joined(hello.name, engine.id, link.send, recipes)
         machine = self._machine_of(hello)
-        spec = InvokerSpec(
+        return InvokerSpec(
             hello.name,
             hello.memory,
             machine.engine,
@@ -94,15 +135,16 @@ class InvokerRegistry:
             known.attributes,
             machine.speed,
         )
-        self._handle_event(events.InvokerJoined(spec))
-        self.update_conditions(hello.name, hello.conditions)
 
     def mark_lost(self, name: str) -> None:
         # Moving the invoker to the end keeps the lost ones in the order of their loss.
         known = self.known.pop(name)
         self.known[name] = known
+        if known.link is not None:
+            self.builds.invoker_lost(name)
         known.link = None
-        self.builds.invoker_lost(name)
+        known.is_awaited = False
+        self._save(name)
         self._handle_event(events.InvokerLost(name))
         self._forget_longest_lost()
 
@@ -113,10 +155,18 @@ class InvokerRegistry:
             return
         change = known.pressure.change_for(conditions, perf_counter())
         if change is not None:
-            self.apply_change(name, change)
+            self._set_attributes(name, change.applied_to(known.attributes))
 
-    def apply_change(self, name: str, change: InvokerChange) -> None:
-        attributes = change.applied_to(self.known[name].attributes)
+    def apply_users_change(self, name: str, change: InvokerChange) -> None:
+        """This raises `RefusedError`, and changes nothing, if the change cannot be stored."""
+        known = self.known[name]
+        attributes = change.applied_to(known.attributes)
+        self._table.put(name, replace(_stored(known), attributes=attributes))
+        try:
+            self._database.commit()
+        except RefusedError:
+            self._table.put(name, _stored(known))
+            raise
         self._set_attributes(name, attributes, change.drain)
 
     def build_finished(self, name: str, result: messages.BuildResult) -> None:
@@ -126,12 +176,12 @@ class InvokerRegistry:
         if images != attributes.images:
             self._set_attributes(name, replace(attributes, images=images))
 
-    def ensure_installed(self, name: str, package: Package) -> None:
+    def ensure_installed(self, name: str, package: Package, revision: str) -> None:
         """Send an invoker a function's code, unless it has the code already."""
         installed = self.known[name].installed
         if package.name not in installed:
             installed.add(package.name)
-            self.send(name, messages.Install(package))
+            self.send(name, messages.Install(package, revision))
 
     def uninstall_everywhere(self, function: str) -> None:
         for name, known in self.known.items():
@@ -141,7 +191,7 @@ class InvokerRegistry:
 
     def send(self, name: str, message: Struct) -> None:
         """A message for a lost invoker is dropped."""
-        link = self.known[name].link
+        link = self.link_to(name)
         if link is not None:
             link.send(message)
 
@@ -158,6 +208,55 @@ class InvokerRegistry:
             self._handle_event(events.InvokerChanged(name, attributes, drain))
 
     def _forget_longest_lost(self) -> None:
-        lost = [name for name in self.known if not self.is_joined(name)]
+        lost = [name for name in self.known if not _is_live(self.known[name])]
         for name in lost[:-MAX_LOST_KEPT]:
             del self.known[name]
+            self._table.delete(name)
+
+    def _new_pressure(self) -> PressureTaints | None:
+        thresholds = self._settings.placement_config.pressure
+        return PressureTaints(thresholds) if thresholds else None
+
+    # On disk
+
+    def _save(self, name: str) -> None:
+        self._table.put(name, _stored(self.known[name]))
+        self._database.try_to_commit()
+
+    def _restore(self, name: str, stored: StoredInvoker) -> KnownInvoker:
+        hello = messages.Hello(
+            token="",
+            name=name,
+            pid=stored.pid,
+            memory=stored.memory,
+            engine=stored.engine,
+            conditions=stored.conditions,
+            attributes=stored.declared_attributes,
+            epoch=stored.epoch,
+        )
+        attributes = stored.attributes
+        pressure = self._new_pressure()
+        if pressure is not None:  # Nothing would remove these taints. A new reading restores them.
+            taints = [taint for taint in attributes.taints if taint.key not in PRESSURE_KEYS]
+            attributes = replace(attributes, taints=taints)
+        return KnownInvoker(
+            hello, hello.conditions, attributes, pressure, is_awaited=stored.is_live
+        )
+
+
+def _is_live(known: KnownInvoker) -> bool:
+    return known.link is not None or known.is_awaited
+
+
+def _stored(known: KnownInvoker) -> StoredInvoker:
+    hello = known.hello
+    return StoredInvoker(
+        pid=hello.pid,
+        memory=hello.memory,
+        engine=hello.engine,
+        conditions=known.conditions,
+        declared_attributes=hello.attributes,
+        epoch=hello.epoch,
+        attributes=known.attributes,
+        is_live=_is_live(known),
+    )

@@ -31,6 +31,7 @@ STATUS_CODES = {
     ErrorKind.OUT_OF_MEMORY: 502,
     ErrorKind.RESULT_TOO_LARGE: 502,
     ErrorKind.INVOKER_LOST: 503,
+    ErrorKind.SCHEDULER_LOST: 503,
     ErrorKind.UNSCHEDULABLE: 503,
     ErrorKind.PREEMPTED: 503,
     ErrorKind.GANG_FAILED: 503,

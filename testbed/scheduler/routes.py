@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 from math import inf
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
@@ -24,6 +24,7 @@ from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
 from testbed.scheduler import queries
 from testbed.scheduler.access import AccessControl
+from testbed.scheduler.async_calls import RestoreHandling
 from testbed.scheduler.async_routes import AsyncRoutes
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.deployments import Deployments
@@ -43,11 +44,15 @@ from testbed.scheduler.responses import (
     json_response,
     launch_headers,
 )
-from testbed.scheduler.router import Handler, Router, WrongMethodError
+from testbed.scheduler.router import Router, WrongMethodError
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.status import build_status
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 from testbed.util.errors import BadInputError, did_you_mean
+
+if TYPE_CHECKING:
+    from testbed.scheduler.cloud_apis.aws_lambda.api import LambdaApi
+    from testbed.scheduler.cloud_apis.openwhisk.api import OpenWhiskApi
 
 INVOKE_PATH = re.compile(r"/v1/functions/([^/]*)/invoke")
 LAMBDA_PATH = re.compile(r"/[0-9]{4}-[0-9]{2}-[0-9]{2}/")  # Each of its paths begins with a date.
@@ -112,9 +117,9 @@ class Routes:
         invoke_match = INVOKE_PATH.fullmatch(request.path)
         if invoke_match is None:
             if LAMBDA_PATH.match(request.path):
-                return await self._handle_lambda(request)
+                return await self._lambda_api.handle(request)
             if OPENWHISK_PATH.match(request.path):
-                return await self._handle_openwhisk(request)
+                return await self._openwhisk_api.handle(request)
         try:
             self._access.check_same_origin(request)
             if invoke_match and request.method == "POST":
@@ -131,19 +136,27 @@ class Routes:
     # Most testbeds use neither of these APIs, and start sooner without them.
 
     @cached_property
-    def _handle_lambda(self) -> Handler:
+    def _lambda_api(self) -> "LambdaApi":
         from testbed.scheduler.cloud_apis.aws_lambda.api import LambdaApi
 
-        return LambdaApi(self._scheduler, self._deployments, self._access, self._bodies).handle
+        return LambdaApi(self._scheduler, self._deployments, self._access, self._bodies)
 
     @cached_property
-    def _handle_openwhisk(self) -> Handler:
+    def _openwhisk_api(self) -> "OpenWhiskApi":
         from testbed.scheduler.cloud_apis.openwhisk.api import OpenWhiskApi
 
-        return OpenWhiskApi(self._scheduler, self._deployments, self._access, self._bodies).handle
+        return OpenWhiskApi(self._scheduler, self._deployments, self._access, self._bodies)
+
+    def handling_restorers(self) -> dict[str, RestoreHandling]:
+        """What takes up each kind of async call after a restart, by `Handling.kind`."""
+        return {
+            "timer": self._scheduler.timers.restore_handling,
+            "lambda": lambda name, state: self._lambda_api.restore_handling(name, state),
+            "openwhisk": lambda name, state: self._openwhisk_api.restore_handling(name, state),
+        }
 
     def _count(self, change: Change) -> None:
-        self._scheduler.changes[change] += 1
+        self._scheduler.continuity.count_change(change)
 
     # Functions
 
@@ -215,7 +228,7 @@ class Routes:
         force = queries.flag(request.query, "force")
         if change.drain and not force:
             self._check_safe_to_drain(name)
-        invokers.apply_change(name, change)
+        invokers.apply_users_change(name, change)
         self._count(Change.INVOKER)
         return json_response(invokers.known[name].attributes)
 
@@ -268,18 +281,22 @@ class Routes:
         return json_response({"ok": True})
 
     async def _status(self, request: web.BaseRequest) -> web.Response:
+        self._scheduler.save()
         url = f"http://{request.host}"
         return json_response(build_status(self._scheduler, self._faults.injector, url))
 
     async def _records(self, request: web.BaseRequest) -> web.Response:
+        self._scheduler.save()
         page = self._scheduler.records.read(queries.whole_number(request.query, "from"))
         return json_response(page)
 
     async def _lags(self, request: web.BaseRequest) -> web.Response:
+        self._scheduler.save()
         page = self._scheduler.lags_s.read(queries.whole_number(request.query, "from"))
         return json_response(page)
 
     async def _logs(self, request: web.BaseRequest) -> web.Response:
+        self._scheduler.save()
         page = self._scheduler.logs.read(queries.whole_number(request.query, "from"))
         function = request.query.get("function")
         if function:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+from contextlib import nullcontext
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from testbed.api.link.liveness import TICK_S
+from testbed.api.link.supervisor_messages import SchedulerStart, Serving
 from testbed.scheduler.access import AccessControl
 from testbed.scheduler.deployments import Deployments
 from testbed.scheduler.fast_path.server import FastPathServer
@@ -17,92 +19,99 @@ from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.gateway.handler import SERVER_OPTIONS, Gateway
 from testbed.scheduler.links import InvokerLink
 from testbed.scheduler.pool_link import PoolLink
+from testbed.scheduler.recovery.rejoining import Recovery
 from testbed.scheduler.routes import Routes
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.store import FunctionStore
-from testbed.scheduler.supervisor import Supervisor
+from testbed.scheduler.supervisor_link import SupervisorLink
 from testbed.scheduler.tunnels import CallsFromFunctions
-from testbed.system.child_process import trim_logs
-from testbed.system.daemon import is_set_within, shorten_pauses, stop_with_parent
+from testbed.system.daemon import is_set_within, shorten_pauses
 from testbed.util.constants import LOOPBACK
 
 BACKLOG = 4096  # A burst opens a connection for each request.
-TICKS_PER_LOG_TRIM = 8
 HTTP_SHUTDOWN_TIMEOUT_S = 1
+LINK_CLOSE_S = (
+    0.01  # The links close in a later turn of the loop, and their invokers are then lost.
+)
 # A handler is cancelled when its caller hangs up, which takes the call out of the queue.
 HTTP_OPTIONS: dict[str, Any] = {"access_log": None, "handler_cancellation": True}
 
 logger = logging.getLogger(__name__)
 
 
-async def serve(settings: SchedulerSettings, stop: asyncio.Event) -> None:
-    if settings.dies_with_parent:
-        stop_with_parent(stop)
-    supervisor = Supervisor(settings)
-    try:
-        await _serve(settings, supervisor, stop)
-    finally:
-        await supervisor.stop()
-    logger.info("stopped")
-
-
-async def _serve(settings: SchedulerSettings, supervisor: Supervisor, stop: asyncio.Event) -> None:
+async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -> None:
+    loop = asyncio.get_running_loop()
+    settings = start.settings
+    supervisor_socket = socket.socket(fileno=start.supervisor_fd)
+    _, supervisor = await loop.create_connection(SupervisorLink, sock=supervisor_socket)
     scheduler = Scheduler(settings, await _connect_to_pool(settings))
     store = FunctionStore(Path(settings.functions_folder))
-    for package in store.load():
-        scheduler.deploy(package)
+    _deploy_stored_functions(scheduler, store)
     faults = LiveFaults(scheduler, supervisor)
 
     http_socket = socket.socket(fileno=settings.http_fd)
     address, port = http_socket.getsockname()[:2]
     access = AccessControl(settings.token, ip_address(address).is_loopback)
     deployments = Deployments(scheduler, store)
-    bodies = scheduler.bodies
-    routes = Routes(scheduler, deployments, faults, access, bodies)
-    http_runner = await _start_http(
-        FastPathServer(routes.handle, scheduler, access, **HTTP_OPTIONS), http_socket
-    )
-    gateway = Gateway(scheduler, deployments, access, bodies)
-    gateway_socket = socket.socket(fileno=settings.gateway_fd)
-    gateway_options: dict[str, Any] = HTTP_OPTIONS | SERVER_OPTIONS
-    gateway_runner = await _start_http(
-        web.Server(gateway.handle, **gateway_options), gateway_socket
-    )
+    routes = Routes(scheduler, deployments, faults, access, scheduler.bodies)
+    gateway = Gateway(scheduler, deployments, access, scheduler.bodies)
 
+    recovery = Recovery(scheduler, faults, routes.handling_restorers(), start.last_exit_reason)
     calls = CallsFromFunctions(scheduler.core.cluster, routes.handle, gateway.handle)
     open_links: set[InvokerLink] = set()
-    link_server = await asyncio.get_running_loop().create_server(
-        lambda: InvokerLink(scheduler, faults, calls, open_links),
+    link_server = await loop.create_server(
+        lambda: InvokerLink(scheduler, faults, recovery, calls, open_links),
         sock=socket.socket(fileno=settings.link_fd),
         backlog=BACKLOG,
     )
+    await recovery.gather_invokers()
+
+    http_runner = await _start_http(
+        FastPathServer(routes.handle, scheduler, access, **HTTP_OPTIONS), http_socket
+    )
+    gateway_options: dict[str, Any] = HTTP_OPTIONS | SERVER_OPTIONS
+    gateway_runner = await _start_http(
+        web.Server(gateway.handle, **gateway_options), socket.socket(fileno=settings.gateway_fd)
+    )
     shorten_pauses()
+    supervisor.send(Serving())
     logger.info("serving on %s, port %s, with policy %s", address, port, settings.policy)
     logger.info("the gateway is on port %s", settings.gateway_port)
 
     sampler = asyncio.create_task(_sample_every_second(scheduler))
-    ticks = 0
     while not await is_set_within(stop, TICK_S):
         for link in list(open_links):
             link.tick()
-        supervisor.reconcile(scheduler.invokers.is_joined, faults.injector.is_keeping_down)
-        if settings.logs_folder and ticks % TICKS_PER_LOG_TRIM == 0:
-            trim_logs(Path(settings.logs_folder))
-        ticks += 1
+        faults.report_absent_invokers()
+        scheduler.save()
 
+    supervisor.is_closing = True
     sampler.cancel()
+    recovery.give_up_on_all()
     scheduler.shut_down()
     await asyncio.gather(http_runner.cleanup(), gateway_runner.cleanup())
     link_server.close()
+    for link in list(open_links):
+        link.end_epoch()
     deployments.code_work.worker.close()
+    await asyncio.sleep(LINK_CLOSE_S)
+    scheduler.close()
+    logger.info("stopped")
+
+
+def _deploy_stored_functions(scheduler: Scheduler, store: FunctionStore) -> None:
+    pool = scheduler.pool
+    with pool.keeping_reservations() if pool else nullcontext():
+        for package in store.load():
+            scheduler.deploy(package)
 
 
 async def _connect_to_pool(settings: SchedulerSettings) -> PoolLink | None:
-    if settings.pool is None:
+    if settings.pool_port is None:
         return None
     _, link = await asyncio.get_running_loop().create_connection(
-        lambda: PoolLink(settings.token), LOOPBACK, settings.pool.port
+        lambda: PoolLink(settings.token), LOOPBACK, settings.pool_port
     )
     return link
 

@@ -3,37 +3,42 @@
 import asyncio
 import logging
 import os
-from collections import Counter
 from collections.abc import Callable
-from itertools import count
+from pathlib import Path
 from time import perf_counter
-from uuid import uuid4
 
 from testbed.api.link import messages
 from testbed.api.link.calls import PLAIN_CALL, CallOptions
-from testbed.api.models import LogLine
 from testbed.functions.package import Package
 from testbed.scheduler.async_calls import AsyncCalls
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import Caller, current_caller
 from testbed.scheduler.calls import Outcome, PendingCall
-from testbed.scheduler.journal import Journal
 from testbed.scheduler.meter import Meter
 from testbed.scheduler.pool_link import PoolLink
 from testbed.scheduler.registry import InvokerRegistry
+from testbed.scheduler.responses import RefusedError
+from testbed.scheduler.revisions import ContainerRevisions
 from testbed.scheduler.settings import SchedulerSettings
+from testbed.scheduler.state.continuity import Continuity
+from testbed.scheduler.state.database import Database
+from testbed.scheduler.state.history import History
 from testbed.scheduler.timers import Timers
 from testbed.scheduler.trials import Trials
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.policy_runner import PolicyFault
-from testbed.scheduling.core.records import MoveRecord, Record, RequestRecord
+from testbed.scheduling.core.records import (
+    FOUND,
+    ContainerRecord,
+    MoveRecord,
+    Record,
+    RequestRecord,
+)
 from testbed.scheduling.core.specs import FunctionSpec, GangSpec
+from testbed.scheduling.core.starts import record_of
 from testbed.scheduling.core.state_machine import Core
 from testbed.scheduling.loading.catalog import choose_policy
 
-RECORDS_KEPT = 50_000
-LOG_LINES_KEPT = 10_000
-UUID_NUMBER_DIGITS = 12
 TIMER_RESOLUTION_S = 0.001  # uvloop's clock moves in these steps, so a timer can be this early.
 
 logger = logging.getLogger(__name__)
@@ -50,45 +55,71 @@ class Scheduler:
     def __init__(self, settings: SchedulerSettings, pool: PoolLink | None = None) -> None:
         self.settings = settings
         self.pool = pool  # None unless launches on Docker are emulated
-        self.lags_s = Journal[float](RECORDS_KEPT)  # how late each emulated operation ended
-        self.records = Journal[Record](RECORDS_KEPT)
-        self.logs = Journal[LogLine](LOG_LINES_KEPT)
+        self.database = Database(_state_file(settings, "state.sqlite"))
+        self.continuity = Continuity(self.database)
+        self._history = History(_state_file(settings, "history.sqlite"))
+        self.records = self._history.records
+        self.logs = self._history.logs
+        self.lags_s = self._history.lags_s
+        # Each of these completes the record of a request that began before a restart.
+        self.amendments: dict[str, Callable[[RequestRecord], None]] = {}
         self.packages: dict[str, Package] = {}  # the deployed functions, by name
-        self.changes = Counter[str]()  # by `api.status.Change`
+        self.revisions = ContainerRevisions(self.database)
         self.meter = Meter(self.packages)
-        self.invokers = InvokerRegistry(settings, self.handle)
-        self.trials = Trials(self.invokers, settings.limits.launch_timeout_s)
+        self.invokers = InvokerRegistry(settings, self.database, self.handle)
+        new_id_counter = self.continuity.new_id_counter
+        self.trials = Trials(self.invokers, settings.limits.launch_timeout_s, new_id_counter())
         self.bodies = BodyReader()
-        self.async_calls = AsyncCalls(self.submit, lambda: self.now, self.bodies)
+        self.async_calls = AsyncCalls(self)
         self.timers = Timers(
-            self.async_calls, settings.holds_timers, has_started=lambda: bool(self.invokers.known)
+            self.async_calls,
+            self.database,
+            lambda: self.now,
+            settings.holds_timers,
+            has_started=lambda: bool(self.invokers.known),
         )
         policy = choose_policy(settings.policy)
         self.policy_digest = policy.digest()
         self.core = Core(
-            policy.make(), settings.limits, settings.seed, self.record, settings.placement_config
+            policy.make(),
+            settings.limits,
+            settings.seed,
+            self.record,
+            settings.placement_config,
+            new_id_counter,
         )
         self.rules_digest = settings.placement_config.digest()
+        self._is_adopting = False
         self._last_moves: list[MoveRecord] = []  # the core's answer to the last rebalance
         self._logged_fault: PolicyFault | None = None
         self._loop = asyncio.get_running_loop()
-        self._started_at = perf_counter()
+        # The wall clock may have been set back while no scheduler ran, but this clock must not be.
+        latest_records = self.records.read(self.records.next_index - 1).entries
+        age_s = max([self.continuity.age_s, 0.0, *(record.at for record in latest_records)])
+        self._began_at = perf_counter() - age_s
         self._timer: asyncio.TimerHandle | None = None
-        self._calls: dict[str, PendingCall] = {}  # by request id
-        self._request_numbers = count(1)
-        self._uuid_prefix = str(uuid4())[:-UUID_NUMBER_DIGITS]
+        self.calls: dict[str, PendingCall] = {}  # those that the core has, by request id
+        self._request_numbers = new_id_counter()
 
     @property
     def now(self) -> float:
-        """The core's time: seconds since the scheduler started."""
-        return perf_counter() - self._started_at
+        """The core's time: seconds since the testbed's first scheduler started."""
+        return perf_counter() - self._began_at
 
     def call_later(self, delay_s: float, action: Callable[[], None]) -> None:
         self._loop.call_later(delay_s, action)
 
     def record(self, record: Record) -> None:
-        self.records.append(record)
-        self.meter.observe(record)
+        if self.amendments and type(record) is RequestRecord and record.request in self.amendments:
+            self.amendments.pop(record.request)(record)
+        if not self._is_adopting or not _is_pretended_launch(record):
+            self.records.append(record)
+            self.meter.observe(record)
+
+    def save(self) -> None:
+        """Write out all that is staged. A reader must see no record that a restart could undo."""
+        self.async_calls.settle()  # This commits the state, which goes before its history.
+        self._history.save()
 
     async def invoke(
         self,
@@ -112,28 +143,44 @@ class Scheduler:
         caller: Caller,
         gang: GangSpec | None = None,
         options: CallOptions = PLAIN_CALL,
-        is_async: bool = False,
-        first_request: str | None = None,
     ) -> PendingCall:
         """Give the core a request. If the core refuses it, it is answered before this returns."""
-        request = f"r{next(self._request_numbers)}"
-        answered = self._loop.create_future()
-        call = PendingCall(request, first_request or request, function, payload, options, answered)
-        self._calls[request] = call
-        origin, parent = caller
-        self.handle(events.RequestArrived(request, function, gang, origin, parent, is_async))
+        call = self.new_call(function, payload, options)
+        self.start(call, caller, gang, is_async=False)
         return call
+
+    def new_call(
+        self,
+        function: str,
+        payload: bytes,
+        options: CallOptions,
+        request: str | None = None,
+        first_request: str | None = None,
+    ) -> PendingCall:
+        request = request or f"r{next(self._request_numbers)}"
+        answered = self._loop.create_future()
+        return PendingCall(request, first_request or request, function, payload, options, answered)
+
+    def start(
+        self, call: PendingCall, caller: Caller, gang: GangSpec | None, is_async: bool
+    ) -> None:
+        self.calls[call.request] = call
+        origin, parent = caller
+        self.handle(
+            events.RequestArrived(call.request, call.function, gang, origin, parent, is_async)
+        )
+
+    def record_so_far(self, request_id: str) -> RequestRecord | None:
+        """Return the record that a request would have if it ended now, or None if it has ended."""
+        request = self.core.cluster.requests.get(request_id)
+        return None if request is None else record_of(request, self.now, 0.0, None)
 
     def abandon(self, call: PendingCall) -> None:
         """Take a call out of the queue, since its caller has hung up."""
         self.handle(events.RequestAbandoned(call.request))
 
-    def uuid_of(self, request_id: str) -> str:
-        """Return the id that Lambda's callers and handlers see. It ends as `request_id` does."""
-        return self._uuid_prefix + request_id[1:].zfill(UUID_NUMBER_DIGITS)
-
     def reply_received(self, reply: messages.Reply) -> None:
-        call = self._calls.get(reply.request)
+        call = self.calls.get(reply.request)
         if call is not None:  # The call may have been answered already, as after a timeout.
             call.result = reply.result
             call.http = reply.http
@@ -150,6 +197,7 @@ class Scheduler:
         if self.pool is not None:
             self.pool.function_deployed(package)
         spec = spec or package.spec()
+        self.revisions.deployed(spec)
         self.handle(events.FunctionDeployed(spec))
         self.timers.function_deployed(package)
         return spec
@@ -157,7 +205,9 @@ class Scheduler:
     def reconfigure(self, package: Package) -> None:
         """Change only settings that no container depends on, such as the reserved concurrency."""
         self.packages[package.name] = package
-        self.handle(events.FunctionReconfigured(package.spec()))
+        spec = package.spec()
+        self.revisions.reconfigured(spec)
+        self.handle(events.FunctionReconfigured(spec))
 
     def make_cold(self, function: str) -> None:
         """Remove a function's containers. To the core, this is a redeploy of the same code."""
@@ -167,6 +217,7 @@ class Scheduler:
     def delete(self, function: str) -> None:
         self.invokers.uninstall_everywhere(function)
         del self.packages[function]
+        self.revisions.deleted(function)
         self.handle(events.FunctionDeleted(function))
         self.timers.function_deleted(function)
         self.async_calls.function_deleted(function)
@@ -180,6 +231,17 @@ class Scheduler:
         self.handle(events.ShutdownBegan())
         self.async_calls.shut_down()
 
+    def close(self) -> None:
+        self.save()
+        self.database.close()
+        self._history.close()
+
+    def adopt(self, event: events.InvokersRejoined) -> None:
+        """The history has these containers' real launches, so it leaves out the pretended ones."""
+        self._is_adopting = True
+        self.handle(event)
+        self._is_adopting = False
+
     def rebalance(self, dry_run: bool) -> list[MoveRecord]:
         self.handle(events.RebalanceAsked(dry_run))
         return self._last_moves
@@ -190,7 +252,7 @@ class Scheduler:
             for command in self.core.handle(event, self.now):
                 self._execute(command)
         except Exception:
-            # The state cannot be trusted after this. Invokers clean up when their links close.
+            # The state cannot be trusted after this. The supervisor starts another scheduler.
             logger.exception("the scheduler failed while handling %s", event)
             os._exit(1)
         fault = self.core.fault
@@ -200,16 +262,13 @@ class Scheduler:
 
     def _execute(self, command: commands.Command) -> None:
         if isinstance(command, commands.Run):
-            call = self._calls[command.request]
-            uuid = self.uuid_of(call.first_request)
-            invoke = messages.Invoke(
-                command.container, call.request, call.payload, uuid, call.options
-            )
-            self.invokers.send(command.invoker, invoke)
+            self._run(command)
         elif isinstance(command, commands.Answer):
-            self._answer(command.record)
+            self.answer(self.calls.pop(command.record.request), command.record)
         elif isinstance(command, commands.Create):
-            self.invokers.ensure_installed(command.invoker, self.packages[command.function])
+            package = self.packages[command.function]
+            revision = self.revisions.of(command.function)
+            self.invokers.ensure_installed(command.invoker, package, revision)
             self.invokers.send(command.invoker, command)
         elif isinstance(command, commands.ContainerCommand):
             self.invokers.send(command.invoker, command)
@@ -218,8 +277,26 @@ class Scheduler:
         elif isinstance(command, commands.SetTimer):
             self._set_timer(command.at)
 
-    def _answer(self, record: RequestRecord) -> None:
-        call = self._calls.pop(record.request)
+    def _run(self, command: commands.Run) -> None:
+        call = self.calls[command.request]
+        uuid = self.continuity.uuid_of(call.first_request)
+        invoke = messages.Invoke(command.container, call.request, call.payload, uuid, call.options)
+        if call.before_run is not None:
+            so_far = self.record_so_far(call.request)
+            if so_far is None:  # The core has failed it since, while handling the same event.
+                return
+            try:
+                call.before_run(so_far)
+            except RefusedError as error:
+                refusal = events.RequestFinished(
+                    command.container, call.request, 0.0, error.failure
+                )
+                self._loop.call_soon(self.handle, refusal)
+                return
+            invoke.keeps_reply = True
+        self.invokers.send(command.invoker, invoke)
+
+    def answer(self, call: PendingCall, record: RequestRecord) -> None:
         outcome = Outcome(record, call.result, call.http)
         if call.on_answer is not None:
             try:
@@ -234,3 +311,15 @@ class Scheduler:
             self._timer.cancel()
         delay_s = at - self.core.cluster.now + TIMER_RESOLUTION_S
         self._timer = self._loop.call_later(delay_s, self.handle, events.TimerFired())
+
+
+def _state_file(settings: SchedulerSettings, name: str) -> Path | None:
+    if not settings.state_folder:
+        return None
+    folder = Path(settings.state_folder)
+    folder.mkdir(mode=0o700, exist_ok=True)  # It holds the calls' parameters and results.
+    return folder / name
+
+
+def _is_pretended_launch(record: Record) -> bool:
+    return type(record) is ContainerRecord and record.reason == FOUND

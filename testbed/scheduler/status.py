@@ -87,9 +87,10 @@ def _scheduler_status(scheduler: Scheduler) -> SchedulerStatus:
         policy_fault=core.fault.message if core.fault else None,
         link_port=settings.link_port,
         rules_digest=scheduler.rules_digest,
-        changes=dict(scheduler.changes),
+        changes=dict(scheduler.continuity.changes),
         async_calls=len(scheduler.async_calls.unfinished),
         now=scheduler.now,
+        restarts=scheduler.continuity.restarts,
     )
 
 
@@ -97,10 +98,11 @@ def _invoker_status(
     known: KnownInvoker, invoker: Invoker | None, is_local: bool, now: float
 ) -> InvokerStatus:
     """`invoker` is the core's model of the invoker, or None if the invoker is lost."""
+    absence = "rejoining" if known.is_awaited else "lost"
     return InvokerStatus(
         name=known.hello.name,
         pid=known.hello.pid,
-        state="ready" if invoker else "lost",
+        state="ready" if invoker else absence,
         memory=known.hello.memory,
         reserved=invoker.memory_in_use if invoker else 0,
         launching=invoker.unstarted if invoker else 0,
@@ -157,7 +159,7 @@ def _function_status(function: Function, package: Package, timer: Timer | None) 
         every_s=package.every_s,
         cron=package.cron,
         timer_due_in_s=timer.due_in_s if timer else None,
-        timer_skipped=timer.skipped if timer else 0,
+        timer_skipped=timer.position.skipped if timer else 0,
         network=spec.network,
         image=spec.image,
         trigger=spec.trigger,

@@ -15,10 +15,12 @@ from testbed.functions.aws import ACCOUNT_ID, DEFAULT_REGION
 from testbed.functions.package import Package
 from testbed.functions.protocols import CallProtocol
 from testbed.functions.timers import MAX_UNFINISHED_CALLS, RUN_BEGINS_AT, next_due
-from testbed.scheduler.async_calls import AsyncCall, AsyncCalls, Handling
+from testbed.scheduler.async_calls import AsyncCalls
+from testbed.scheduler.async_store import ONE_ATTEMPT, AsyncCall, Handling
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.responses import RefusedError
+from testbed.scheduler.state.database import Database
 from testbed.scheduling.core.outcomes import Origin
 
 # The event loop's clock stops while the machine sleeps, so the wall clock is read this often.
@@ -26,29 +28,48 @@ MAX_SLEEP_S = 5.0
 MIN_SLEEP_S = 0.001  # The event loop may wake a little early.
 TIMER_CALLER = Caller(Origin.TIMER)
 
-Clock = Callable[[], float]  # gives seconds since the epoch
+Clock = Callable[[], float]
+
+
+class Run(msgspec.Struct):
+    """A load that has put timers on its own clock."""
+
+    began_at: float  # on the core's clock
+    duration_s: float
+
+
+class TimerState(msgspec.Struct):
+    """Where a timer is in its schedule. Times are by the wall clock, or else by the run's."""
+
+    every_s: float | None
+    cron: str
+    run: Run | None = None
+    began_at: float = inf  # Intervals are counted from this.
+    due_at: float = inf
+    skipped: int = 0  # its turns that made no call
 
 
 @dataclass
 class Timer(Handling):
-    """One function's timer. It outlasts a redeploy that keeps its schedule."""
+    """One function's timer. It outlasts a restart, and a redeploy that keeps its schedule."""
+
+    kind = "timer"
 
     package: Package
-    task: asyncio.Task[None] | None = None  # None while it is held
+    position: TimerState
+    task: asyncio.Task[None] | None = None
     clock: Clock = time.time
-    due_at: float = inf  # by `clock`
     unfinished: int = 0  # its calls that have not ended
-    skipped: int = 0  # its turns that made no call
 
     @property
     def due_in_s(self) -> float | None:
-        return None if self.due_at == inf else max(0.0, self.due_at - self.clock())
+        due_at = self.position.due_at
+        return None if due_at == inf else max(0.0, due_at - self.clock())
 
     def ended(self, call: AsyncCall, outcome: Outcome) -> None:
         self.unfinished -= 1
 
     def stop(self) -> None:
-        self.due_at = inf
         if self.task is not None:
             self.task.cancel()
 
@@ -56,73 +77,119 @@ class Timer(Handling):
 class Timers:
     """Holds each function's timer. If they are held, they run only during `start_run`."""
 
-    def __init__(self, calls: AsyncCalls, are_held: bool, has_started: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        calls: AsyncCalls,
+        database: Database,
+        core_clock: Clock,
+        are_held: bool,
+        has_started: Callable[[], bool],
+    ) -> None:
         self.by_function: dict[str, Timer] = {}
         self._calls = calls
+        self._table = database.table("timers", TimerState)
+        self._from_before_restart = self._table.load()
+        self._core_clock = core_clock
         self._are_held = are_held
         self._has_started = has_started  # False until the testbed has had an invoker
 
     def function_deployed(self, package: Package) -> None:
+        schedule = _schedule_of(package)
         timer = self.by_function.get(package.name)
-        if timer is not None and _schedule_of(timer.package) == _schedule_of(package):
+        if timer is not None and _schedule_of(timer.package) == schedule:
             timer.package = package  # Or frequent deploys would keep an interval from ending.
             return
         self.function_deleted(package.name)
-        if package.every_s is not None or package.cron:
-            timer = Timer(package)
-            self.by_function[package.name] = timer
-            timer.task = asyncio.create_task(self._follow_wall_clock(timer))
+        earlier = self._from_before_restart.pop(package.name, None)
+        if package.every_s is None and not package.cron:
+            return
+        timer = Timer(package, TimerState(*schedule))
+        self.by_function[package.name] = timer
+        if earlier is not None and (earlier.every_s, earlier.cron) == schedule:
+            timer.position = earlier
+            self._save(timer)
+        else:
+            self._begin(timer, run=None)
+        timer.task = asyncio.create_task(self._follow(timer))
 
     def function_deleted(self, function: str) -> None:
+        self._table.delete(function)
         if function in self.by_function:
             self.by_function.pop(function).stop()
 
+    def restore_handling(self, function: str, state: msgspec.Raw) -> Handling:
+        timer = self.by_function.get(function)
+        if timer is None:
+            return ONE_ATTEMPT
+        timer.unfinished += 1
+        return timer
+
     def start_run(self, duration_s: float, functions: Collection[str] | None) -> None:
         """Put these functions' timers, or else all, on the clock of a load that begins now."""
-        loop = asyncio.get_running_loop()
-        began_at = loop.time()
-
-        def run_clock() -> float:
-            return RUN_BEGINS_AT + (loop.time() - began_at)
-
-        async def follow_run(timer: Timer) -> None:
-            await self._follow(timer, run_clock, RUN_BEGINS_AT, RUN_BEGINS_AT + duration_s)
-            await self._follow_wall_clock(timer)
-
+        run = Run(self._core_clock(), duration_s)
         for function, timer in self.by_function.items():
             if functions is None or function in functions:
                 timer.stop()
-                timer.task = asyncio.create_task(follow_run(timer))
+                self._begin(timer, run)
+                timer.task = asyncio.create_task(self._follow(timer))
 
     def shut_down(self) -> None:
-        for timer in self.by_function.values():
-            timer.stop()
+        """The next start counts intervals afresh, and makes up for no turn."""
+        for function in list(self.by_function):
+            self.function_deleted(function)
 
-    async def _follow_wall_clock(self, timer: Timer) -> None:
-        if not self._are_held:
-            await self._follow(timer, time.time, time.time(), inf)
+    def _begin(self, timer: Timer, run: Run | None) -> None:
+        position = timer.position
+        position.run = run
+        position.began_at = RUN_BEGINS_AT if run else time.time()
+        timer.clock = self._clock_of(run)
+        self._set_next_turn(timer, after=position.began_at)
 
-    async def _follow(self, timer: Timer, clock: Clock, began_at: float, ends_at: float) -> None:
-        every_s, cron = _schedule_of(timer.package)
-        timer.clock = clock
-        timer.due_at = next_due(every_s, cron, began_at, began_at)
-        while timer.due_at < ends_at:
-            await _sleep_until(timer.due_at, clock)
-            self._fire(timer)
-            # Counting on from the present leaves out any turns that a sleeping machine missed.
-            timer.due_at = next_due(every_s, cron, max(clock(), timer.due_at), began_at)
-        timer.due_at = inf
-        await _sleep_until(ends_at, clock)
+    def _clock_of(self, run: Run | None) -> Clock:
+        if run is None:
+            return time.time
+        return lambda: RUN_BEGINS_AT + (self._core_clock() - run.began_at)
 
-    def _fire(self, timer: Timer) -> None:
+    def _set_next_turn(self, timer: Timer, after: float) -> None:
+        position = timer.position
+        due_at = next_due(position.every_s, position.cron, after, position.began_at)
+        if position.run is None:
+            has_turn = not self._are_held
+        else:
+            has_turn = due_at < RUN_BEGINS_AT + position.run.duration_s
+        position.due_at = due_at if has_turn else inf
+        self._save(timer)
+
+    def _save(self, timer: Timer) -> None:
+        self._table.put(timer.package.name, timer.position)
+
+    async def _follow(self, timer: Timer) -> None:
+        run = timer.position.run
+        timer.clock = self._clock_of(run)
+        await self._take_turns(timer)
+        if run is not None:
+            await _sleep_until(RUN_BEGINS_AT + run.duration_s, timer.clock)
+            self._begin(timer, run=None)
+            await self._take_turns(timer)
+
+    async def _take_turns(self, timer: Timer) -> None:
+        """After a sleep or a restart, one missed turn is made up, and the rest are left out."""
+        while (due_at := timer.position.due_at) < inf:
+            await _sleep_until(due_at, timer.clock)
+            # The next turn is committed together with this turn's call, so neither can repeat.
+            self._set_next_turn(timer, after=max(timer.clock(), due_at))
+            self._fire(timer, due_at)
+
+    def _fire(self, timer: Timer, due_at: float) -> None:
         if timer.unfinished < MAX_UNFINISHED_CALLS and self._has_started():
-            event = _event_for(timer.package, timer.due_at)
+            event = _event_for(timer.package, due_at)
             with suppress(RefusedError):
                 name = timer.package.name
                 self._calls.submit(name, event, TIMER_CALLER, needs_token=True, handling=timer)
                 timer.unfinished += 1
                 return
-        timer.skipped += 1
+        timer.position.skipped += 1
+        self._save(timer)
 
 
 def _schedule_of(package: Package) -> tuple[float | None, str]:

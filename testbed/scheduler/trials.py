@@ -5,8 +5,8 @@ nothing, and leaves nothing in the records or on disk.
 """
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -35,11 +35,13 @@ class _Trial:
 class Trials:
     """Holds the trials that are under way, by their containers' names."""
 
-    def __init__(self, invokers: InvokerRegistry, launch_timeout_s: float) -> None:
+    def __init__(
+        self, invokers: InvokerRegistry, launch_timeout_s: float, numbers: Iterator[int]
+    ) -> None:
         self._invokers = invokers
         self._launch_timeout_s = launch_timeout_s
         self._trials: dict[str, _Trial] = {}
-        self._numbers = count(1)
+        self._numbers = numbers
 
     def has_container(self, name: str) -> bool:
         return name in self._trials

@@ -6,7 +6,7 @@ real invoker it removes its containers before it joins again.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -14,7 +14,7 @@ from typing import Any
 
 from testbed.api.link.liveness import HEARTBEAT_S, LOST_AFTER_S
 from testbed.faults.injector import Injector
-from testbed.faults.spec import Action
+from testbed.faults.spec import Action, Fault
 from testbed.platforms.costs import Costs, Operation
 from testbed.platforms.cpu import Machine
 from testbed.scheduling.core import commands, events
@@ -25,12 +25,21 @@ from testbed.scheduling.core.records import Record
 from testbed.scheduling.core.specs import InvokerSpec
 from testbed.sim.event_queue import EventQueue
 from testbed.sim.invokers import OnComputed, SimulatedInvokers, Step
+from testbed.util.errors import BadInputError
 from testbed.workload.function_times import FunctionTimes
 
 # On average, a silence begins halfway between two heartbeats.
 NOTICE_SILENCE_S = LOST_AFTER_S - HEARTBEAT_S / 2
 NOTICE_KILLED_CONTAINER_S = 0.15
 RESTART_S = 0.6  # A new invoker process takes this long to reach its engine.
+
+
+def check_can_simulate(faults: Iterable[Fault]) -> None:
+    if any(fault.action is Action.KILL_SCHEDULER for fault in faults):
+        raise BadInputError(
+            "the simulator has no scheduler process to kill; "
+            "run this workload live, or take kill-scheduler out of its faults"
+        )
 
 
 @dataclass

@@ -22,7 +22,7 @@ from testbed.scheduling.core.specs import InvokerSpec
 from testbed.scheduling.core.state_machine import Core
 from testbed.sim.chains import Chains
 from testbed.sim.event_queue import EventQueue
-from testbed.sim.faults import FallibleInvokers
+from testbed.sim.faults import FallibleInvokers, check_can_simulate
 from testbed.sim.invokers import SimulatedInvokers
 from testbed.sim.timers import Timers
 from testbed.workload.arrivals import Arrival, WarmContainer
@@ -82,6 +82,7 @@ class Simulation:
         self._invokers: SimulatedInvokers
         self._injector: Injector | None = None
         if workload.file.faults:
+            check_can_simulate(workload.file.faults)
             self._invokers = FallibleInvokers(
                 *arguments, self._core.cluster, self._specs, self._records.append
             )

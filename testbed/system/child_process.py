@@ -1,25 +1,28 @@
-"""Starts a scheduler or an invoker as a child process, and looks after its log file."""
+"""Starts one of a testbed's daemons as a child process, and looks after its log file."""
 
 import os
 import resource
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import msgspec
 
+SUPERVISOR_MODULE = "testbed.supervisor"
 SCHEDULER_MODULE = "testbed.scheduler"
 INVOKER_MODULE = "testbed.invoker"
 POOL_MODULE = "testbed.pool"
+# They are stopped in this order, so that callers hear `shutting_down`.
+DAEMON_MODULES = (SUPERVISOR_MODULE, SCHEDULER_MODULE, INVOKER_MODULE, POOL_MODULE)
 WANTED_OPEN_FILES = 65_536
 MAX_LOG_BYTES = 8 * 2**20
 TRIM_NOTICE = b"[testbed] Earlier lines were dropped: the limit is 8 MiB.\n"
 
 
 class ChildProcess:
-    """A running `python -m MODULE TESTBED_ID`, whose output goes to the file `log`.
+    """A running `python -m MODULE TESTBED_ID`, whose output goes to `log`, or else to ours.
 
     The child reads its settings from standard input; see `daemon.run_as_child`. It gets its own
     process group, so that Ctrl-C reaches only the parent, which then stops things in order.
@@ -33,12 +36,13 @@ class ChildProcess:
         module: str,
         testbed_id: str,
         settings: object,
-        log: Path,
+        log: Path | None,
         socket_fds: Sequence[int] = (),
         shares_session: bool = False,
     ) -> None:
         self.log = log
-        with log.open("ab") as log_file:
+        self._name = log.stem if log else module.rpartition(".")[2]
+        with log.open("ab") if log else nullcontext() as log_file:
             self.process = subprocess.Popen(
                 # -P keeps the working directory off the import path, and -u turns off buffering.
                 [sys.executable, "-Pu", "-m", module, testbed_id],
@@ -67,15 +71,13 @@ class ChildProcess:
         if exit_code is None:
             return None
         self._stdin.close()
-        name = self.log.stem
         if exit_code < 0:
-            return f"{name} was killed by signal {-exit_code}"
-        try:
-            output = self.log.read_text(errors="replace")
-        except OSError:
-            return f"{name} exited with status {exit_code}"
-        last_line = output.strip().rpartition("\n")[2]
-        return f"{name} exited: {last_line}"
+            return f"{self._name} was killed by signal {-exit_code}"
+        if self.log is not None:
+            with suppress(OSError):
+                last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                return f"{self._name} exited: {last_line}"
+        return f"{self._name} exited with status {exit_code}"
 
 
 def raise_open_file_limit() -> None:

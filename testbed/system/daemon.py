@@ -1,4 +1,4 @@
-"""Runs the scheduler or an invoker as a process: its settings, event loop, logging and signals."""
+"""Runs one of a testbed's daemons as a process: its settings, event loop, logging and signals."""
 
 import asyncio
 import gc

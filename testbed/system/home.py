@@ -15,14 +15,14 @@ from testbed.util.quantities import Size
 MAX_TOKEN_SIZE = Size.parse("4Ki")
 
 
-class RunningTestbed(msgspec.Struct):
+class RunningTestbed(msgspec.Struct, kw_only=True):
     """The contents of `running.json`, which `up` writes for other commands and `down` removes."""
 
     format: Literal[1]
     url: str
-    scheduler_pid: int
+    pid: int = msgspec.field(name="scheduler_pid")  # the supervisor's
     engine: msgspec.Raw  # an `EngineSetup`, which belongs to a higher layer
-    has_died: bool = False  # the scheduler was found dead, and its leftovers have been cleared
+    has_died: bool = False  # the supervisor was found dead, and its leftovers have been cleared
 
 
 class Home:
@@ -31,6 +31,7 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.functions = self.path / "functions"
+        self.state = self.path / "state"  # what one scheduler leaves for the next
         self.logs = self.path / "logs"
         self.costs = self.path / "costs.json"
         self.scratch = self.path / "scratch"
@@ -73,7 +74,7 @@ class Home:
         return self._token_file.read_text().strip()
 
     def running(self) -> RunningTestbed | None:
-        """What `up` recorded, if anything. The scheduler may have died since."""
+        """What `up` recorded, if anything. The testbed may have died since."""
         try:
             return msgspec.json.decode(self._running_file.read_bytes(), type=RunningTestbed)
         except FileNotFoundError:
@@ -126,7 +127,7 @@ def locate_testbed() -> tuple[str, str]:
     if running is not None and url in ("", running.url):
         if running.has_died:
             raise UnavailableError(
-                f"the scheduler was killed, or crashed (see {home.logs / 'scheduler.log'}); "
+                f"the scheduler was killed or crashed, and did not come back (see {home.logs}); "
                 "`testbed up` brings the testbed back with its functions"
             )
         return running.url, token or home.token()

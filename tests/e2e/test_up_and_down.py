@@ -109,7 +109,7 @@ def test_a_recycled_pid_is_never_signalled(cli):
     cli("down")
     command = [sys.executable, "-c", "input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as unrelated:
-        cli.home.mark_running(msgspec.structs.replace(running, scheduler_pid=unrelated.pid))
+        cli.home.mark_running(msgspec.structs.replace(running, pid=unrelated.pid))
         cli("down")
         assert unrelated.poll() is None
 

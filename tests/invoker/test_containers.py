@@ -4,6 +4,7 @@ from testbed.api.link import messages
 from testbed.functions.package import Package
 from testbed.invoker import runtime_protocol as runtime
 from testbed.invoker.container_proxy import REMOVAL_RETRY_S
+from testbed.invoker.containers import ContainerSet
 from testbed.invoker.engines import EngineError
 from testbed.invoker.image_cache import ImageCache
 from testbed.invoker.link import SchedulerLink
@@ -48,7 +49,7 @@ def failed(kind, message, running=(), container="c1"):
 def connect(package=PLAIN):
     """Return the scheduler's end of a link to an invoker, and that invoker's engine."""
     engine = FakeEngine()
-    scheduler = FakePeer(SchedulerLink(engine, ImageCache(engine, "default-image")))
+    scheduler = FakePeer(SchedulerLink(ContainerSet(engine, ImageCache(engine, "default-image"))))
     scheduler.send(messages.Install(package))
     return scheduler, engine
 

@@ -10,6 +10,7 @@ from testbed.api.link import messages
 from testbed.functions.package import Package
 from testbed.functions.synthetic import synthetic_code
 from testbed.invoker import runtime_protocol as runtime
+from testbed.invoker.containers import ContainerSet
 from testbed.invoker.emulated_machine import EmulatedMachine
 from testbed.invoker.engines import EngineError
 from testbed.invoker.image_cache import ImageCache
@@ -59,7 +60,8 @@ class TimedPeer(FakePeer):
         self.lags_s = []
         self.timeline = []
         machine = EmulatedMachine(COSTS, Machine("m", 1, 1.0, 2), Random(1))
-        super().__init__(SchedulerLink(self.engine, ImageCache(self.engine, "image"), machine))
+        containers = ContainerSet(self.engine, ImageCache(self.engine, "image"), machine)
+        super().__init__(SchedulerLink(containers))
         self.send(messages.Install(package))
 
     def write(self, data):

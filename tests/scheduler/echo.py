@@ -9,7 +9,6 @@ from aiohttp import test_utils
 from testbed.api.link import messages
 from testbed.scheduler.access import AccessControl
 from testbed.scheduler.deployments import Deployments
-from testbed.scheduler.links import InvokerLink
 from testbed.scheduler.routes import Routes
 from testbed.scheduler.store import FunctionStore
 from testbed.scheduling.core import commands, events
@@ -63,7 +62,7 @@ class EchoInvoker(FakePeer):
 
 
 def join_echo_invoker(testbed):
-    invoker = EchoInvoker(InvokerLink(testbed.scheduler, testbed.faults, testbed.calls, set()))
+    invoker = EchoInvoker(testbed.new_link())
     invoker.send(hello())
     return invoker
 

@@ -11,8 +11,8 @@ from testbed.functions.package import Package
 from testbed.scheduler import service
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.links import InvokerLink
+from testbed.scheduler.recovery.rejoining import Recovery
 from testbed.scheduler.settings import SchedulerSettings
-from testbed.scheduler.supervisor import Supervisor
 from testbed.scheduler.tunnels import CallsFromFunctions
 from testbed.scheduling.core.specs import Limits
 from tests.support.fake_link import FakePeer
@@ -22,7 +22,7 @@ TOKEN = "the-token"
 NAME = "invoker-0"
 
 
-def scheduler_settings(local_invokers=()):
+def scheduler_settings():
     return SchedulerSettings(
         testbed_id="id",
         token=TOKEN,
@@ -32,18 +32,25 @@ def scheduler_settings(local_invokers=()):
         gateway_fd=-1,
         link_fd=-1,
         functions_folder="",
+        state_folder="",
         policy="cas",
         seed=0,
         limits=Limits(),
         launch_limit=None,
-        dies_with_parent=False,
-        local_invokers=dict.fromkeys(local_invokers),
     )
 
 
 def hello(token=TOKEN):
     engine = EngineInfo("fake", "engine", "nowhere", "1", cores=1, memory=2**30)
     return messages.Hello(token, NAME, 1, 2**30, engine, HostConditions(0, 2**40, 2**40, 1))
+
+
+class FakeSupervisorLink:
+    def __init__(self):
+        self.received = []
+
+    def send(self, message):
+        self.received.append(message)
 
 
 class SchedulerUnderTest:
@@ -53,7 +60,9 @@ class SchedulerUnderTest:
         settings = replace(scheduler_settings(), **changes)
         self.scheduler = service.Scheduler(settings)
         self.scheduler.deploy(Package("f", {"main.py": b""}))
-        self.faults = LiveFaults(self.scheduler, Supervisor(settings))
+        self.supervisor = FakeSupervisorLink()
+        self.faults = LiveFaults(self.scheduler, self.supervisor)
+        self.recovery = Recovery(self.scheduler, self.faults, restorers={})
         self.calls = CallsFromFunctions(self.scheduler.core.cluster, api=None, gateway=None)
         self.open_links = set()
 
@@ -61,8 +70,11 @@ class SchedulerUnderTest:
     def ready_invokers(self):
         return list(self.scheduler.core.cluster.invokers)
 
+    def new_link(self):
+        return InvokerLink(self.scheduler, self.faults, self.recovery, self.calls, self.open_links)
+
     def connect(self):
-        return FakePeer(InvokerLink(self.scheduler, self.faults, self.calls, self.open_links))
+        return FakePeer(self.new_link())
 
     def join(self):
         invoker = self.connect()

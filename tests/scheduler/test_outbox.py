@@ -3,6 +3,7 @@ import random
 
 from testbed.api.link import messages
 from testbed.functions.package import Package
+from testbed.invoker.containers import ContainerSet
 from testbed.invoker.link import SchedulerLink
 from testbed.scheduler.outbox import PIECE_BYTES, Outbox
 from testbed.scheduling.core import commands
@@ -40,6 +41,6 @@ async def test_the_invoker_puts_the_pieces_together():
     written = await written_by_outbox(messages.Install(LARGE), messages.Install(SMALL))
     pieces = [message for message in written if isinstance(message, messages.CodePiece)]
     assert max(sum(map(len, piece.files.values())) for piece in pieces) < 2 * PIECE_BYTES
-    link = SchedulerLink(engine=None, image_cache=None)
+    link = SchedulerLink(ContainerSet(engine=None, image_cache=None))
     FakePeer(link).send(*written)
     assert link._packages == {"f": LARGE, "g": SMALL}

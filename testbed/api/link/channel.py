@@ -9,7 +9,7 @@ import msgspec
 
 from testbed.api.link.frames import FrameReader, ProtocolError, frame
 
-VERSION = 3  # of the protocol; it is sent as each frame's kind
+VERSION = 4  # of the protocol; it is sent as each frame's kind
 MAX_MESSAGE_BYTES = 2**26
 
 Received = TypeVar("Received")

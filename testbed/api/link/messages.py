@@ -10,7 +10,7 @@ from testbed.functions.package import Package, check_name
 from testbed.functions.recipe import Recipe
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.outcomes import Failure
-from testbed.scheduling.core.specs import Amount, NodeAttributes
+from testbed.scheduling.core.specs import Amount, NodeAttributes, SurvivingContainer
 
 # The bounds on fields keep nonsense from a broken peer out of the core.
 Seconds = Annotated[float, Meta(ge=0, le=10**11)]  # more than a runtime can report
@@ -57,6 +57,7 @@ class Install(Message):
     """Delivers a function's code, which every container created afterwards will run."""
 
     package: Package
+    revision: str = ""  # An `Inventory` gives it back.
 
 
 class Uninstall(Message):
@@ -77,6 +78,26 @@ class Invoke(Message, tag="Call"):
     payload: bytes  # an event as JSON, or the body of the HTTP request in `options`
     uuid: str = ""  # the request's id on other platforms' APIs, which no other testbed repeats
     options: CallOptions = PLAIN_CALL
+    keeps_reply: bool = False  # The invoker keeps the outcome until `ForgetCall`.
+
+
+class ForgetCall(Message):
+    """The outcome of an `Invoke` that had `keeps_reply` is on the scheduler's disk."""
+
+    container: str
+    request: str
+
+
+class SendInventory(Message):
+    """Accepts a `Hello` that asks to resume."""
+
+
+class Adopted(Message):
+    """The scheduler has taken over the epoch, and wants the reports since its `Inventory`."""
+
+
+class EndEpoch(Message):
+    """The invoker must remove its containers. It may then join again, with a new epoch."""
 
 
 class Ping(Message):
@@ -114,11 +135,21 @@ class Hello(Message):
     engine: EngineInfo
     conditions: HostConditions
     attributes: NodeAttributes = NodeAttributes()
+    epoch: str = ""  # a random id
+    is_resuming: bool = False  # The epoch has had a link before.
 
     def __post_init__(self) -> None:
         check_name("invoker", self.name)
         if self.engine.cores < 1:
             raise ValueError("an engine must have a core")
+
+
+class Inventory(Message):
+    """What an epoch holds. A `Reply` for each kept outcome comes just before it."""
+
+    containers: list[SurvivingContainer]  # those that are ready; the invoker removes the others
+    # The container of each call that has `keeps_reply` and no outcome yet, by request.
+    unanswered: dict[str, str]
 
 
 class Heartbeat(Message):
@@ -166,6 +197,10 @@ ToInvoker = (
     | Install
     | Uninstall
     | LaunchTrial
+    | ForgetCall
+    | SendInventory
+    | Adopted
+    | EndEpoch
     | Ping
     | Rejected
     | KillContainer
@@ -181,6 +216,7 @@ ToScheduler = (
     | Tunnel
     | BuildResult
     | Hello
+    | Inventory
     | Heartbeat
     | LogLines
     | Lag

@@ -20,6 +20,7 @@ class Reserve(Message):
     reservation: int
     spec: ContainerSpec
     runtimes: int
+    only_grows: bool = False  # An earlier, larger reservation stands.
 
 
 class Release(Message):

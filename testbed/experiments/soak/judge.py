@@ -10,7 +10,7 @@ from msgspec import Struct
 from testbed.invoker.engines.docker import THREADS
 from testbed.results.recovery import FaultOutcome
 from testbed.results.summary import FELL_BEHIND, Summary
-from testbed.scheduler.service import RECORDS_KEPT
+from testbed.scheduler.state.history import RECORDS_KEPT
 
 MAX_MEMORY_GROWTH = 1.2
 TRANSIENT_DESCRIPTORS = 4  # For example, an invoker may be reading /proc.

@@ -86,7 +86,7 @@ class Gateway:
         return self._routes
 
     def _count_changes(self) -> int:
-        changes = self._scheduler.changes
+        changes = self._scheduler.continuity.changes
         return changes[Change.DEPLOY] + changes[Change.DELETION]
 
     def _response_for(self, outcome: Outcome) -> RawResponse:

@@ -27,5 +27,6 @@ once the last has finished. `routing` and `policy_runner` adapt a policy that kn
 Read `model` first, then `state_machine` and `planner`. `placement` is the interface to
 Kubernetes' rules, `minimums` keeps `min_containers` ready, and `chains` looks after the calls that
 functions make. `policy_actions` carries out what a policy asks for on an arrival or a tick, such
-as a prewarm. `invariants` lists what is true after every event.
+as a prewarm. `adoption` takes over containers after a restart. `invariants` lists what is true
+after every event.
 """

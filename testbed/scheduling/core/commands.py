@@ -20,6 +20,7 @@ class ContainerCommand(Command):
 class Create(ContainerCommand):
     function: str
     stem_cell: str | None = None  # if given, that stem cell becomes the container
+    is_provisioned: bool = False  # The invoker remembers this for a restarted scheduler.
 
 
 class CreateStemCell(ContainerCommand):

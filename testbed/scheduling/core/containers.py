@@ -1,7 +1,7 @@
 """Takes containers through their lifecycle, keeping memory, indexes and deadlines in step."""
 
 from collections.abc import Iterator
-from itertools import count, tee
+from itertools import tee
 from math import inf
 
 from testbed.scheduling.core.commands import Create, Pause, Remove, Resume
@@ -39,23 +39,30 @@ class ContainerManager:
     """Makes every change to a container's phase. The methods are in the order of its life."""
 
     def __init__(
-        self, cluster: Cluster, effects: Effects, policy_runner: PolicyRunner, limits: Limits
+        self,
+        cluster: Cluster,
+        effects: Effects,
+        policy_runner: PolicyRunner,
+        limits: Limits,
+        id_numbers: Iterator[int],
     ) -> None:
         self._cluster = cluster
         self._effects = effects
         self._policy_runner = policy_runner
         self._limits = limits
-        self._ids = count(1)
+        self._id_numbers = id_numbers
 
     # Launching
 
-    def queue_launch(self, launch: Launch, is_prewarm: bool = False) -> Container:
+    def queue_launch(
+        self, launch: Launch, is_prewarm: bool = False, container_id: str = ""
+    ) -> Container:
         """Add a queued container, reserve its memory and evict its victims."""
         queue = launch.queue
         invoker = launch.invoker
         function = queue.function
         container = Container(
-            f"c{next(self._ids)}",
+            container_id or f"c{next(self._id_numbers)}",
             function,
             queue,
             invoker,
@@ -119,6 +126,7 @@ class ContainerManager:
         invoker.engine.launching[container] = None
         container.launched_at = self._cluster.now
         command = Create(invoker.spec.name, container.id, container.function.spec.name)
+        command.is_provisioned = container.function.is_provisioned
         if stem_cell is None:
             self.apply_launch_rate(invoker)
             self._transition(container, Phase.STARTING)
@@ -160,9 +168,11 @@ class ContainerManager:
         self._effects.has_room_changed = True
         self._make_available(container)
 
-    def adopt(self, queue: Queue, invoker: Invoker, started_at: float) -> Container:
+    def adopt(
+        self, queue: Queue, invoker: Invoker, started_at: float, container_id: str = ""
+    ) -> Container:
         """Add a container that runs already, as if the core had launched it."""
-        container = self.queue_launch(Launch(queue, invoker, [], FOUND))
+        container = self.queue_launch(Launch(queue, invoker, [], FOUND), container_id=container_id)
         container.engine_id = container.id
         container.launched_at = started_at
         container.started_at = started_at
@@ -240,9 +250,12 @@ class ContainerManager:
         self._effects.changed_queues[container.queue] = None
 
     def pause(self, container: Container) -> None:
+        self._effects.commands.append(Pause(container.invoker.spec.name, container.id))
+        self.mark_paused(container)
+
+    def mark_paused(self, container: Container) -> None:
         self._transition(container, PAUSED)
         self._effects.deadlines.set(container, container.expires_at)
-        self._effects.commands.append(Pause(container.invoker.spec.name, container.id))
         # A `keep` may protect a container until it is paused. A policy with a timer looks again by
         # itself, and any other must be asked.
         if self._policy_runner.policy.rescale_at is None:

@@ -4,7 +4,13 @@ from msgspec import Struct
 
 from testbed.scheduling.core.outcomes import Failure, Origin
 from testbed.scheduling.core.records import RequestRecord
-from testbed.scheduling.core.specs import FunctionSpec, GangSpec, InvokerSpec, NodeAttributes
+from testbed.scheduling.core.specs import (
+    FunctionSpec,
+    GangSpec,
+    InvokerSpec,
+    NodeAttributes,
+    SurvivingContainer,
+)
 
 
 class Event(Struct, tag=True, array_like=True):
@@ -27,6 +33,19 @@ class FunctionDeleted(Event):
 
 class InvokerJoined(Event):
     spec: InvokerSpec
+
+
+class SchedulerRestarted(Event):
+    """The core is new, but the testbed had invokers before, and they are expected back."""
+
+
+class InvokersRejoined(Event):
+    """These invokers are back after a restart, each with its containers of the deployed code.
+
+    They come in one event, or the core would launch on the first what the others have already.
+    """
+
+    invokers: list[tuple[InvokerSpec, list[SurvivingContainer]]]
 
 
 class InvokerChanged(Event):

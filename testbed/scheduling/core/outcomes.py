@@ -61,6 +61,7 @@ class ErrorKind(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     RESULT_TOO_LARGE = "result_too_large"
     INVOKER_LOST = "invoker_lost"
+    SCHEDULER_LOST = "scheduler_lost"
     UNSCHEDULABLE = "unschedulable"
     PREEMPTED = "preempted"
     GANG_FAILED = "gang_failed"

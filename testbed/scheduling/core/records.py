@@ -96,7 +96,7 @@ class MoveRecord(Struct, tag="move", gc=False):
     dry_run: bool
 
 
-# The core's shell makes the next two records, so no policy observes them.
+# The core's shell makes the next three records, so no policy observes them.
 
 
 class InvokerRecord(Struct, tag="invoker", gc=False):
@@ -106,6 +106,14 @@ class InvokerRecord(Struct, tag="invoker", gc=False):
     invoker: str
     state: Literal["lost", "back"]
     injected: bool = False  # a fault that the user asked for explains the loss
+
+
+class RestartRecord(Struct, tag="restart", gc=False):
+    """A new scheduler took over. The last records of the one before it may be missing."""
+
+    at: float
+    reason: str  # how that one ended
+    injected: bool = False  # a fault that the user asked for killed it
 
 
 FaultStage = Literal["began", "noticed", "ended", "recovered"]
@@ -127,6 +135,7 @@ Record = (
     | StartRecord
     | RequestRecord
     | InvokerRecord
+    | RestartRecord
     | FaultRecord
 )
 RecordSink = Callable[[Record], None]

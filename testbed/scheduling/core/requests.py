@@ -9,7 +9,7 @@ from testbed.scheduling.core.containers import ContainerManager
 from testbed.scheduling.core.effects import Effects
 from testbed.scheduling.core.events import RequestArrived
 from testbed.scheduling.core.model import Cluster, Container, Function, Launch, Queue, Request
-from testbed.scheduling.core.outcomes import ColdReason, ErrorKind, Failure
+from testbed.scheduling.core.outcomes import ColdReason, ErrorKind, Failure, Start
 from testbed.scheduling.core.policy import Binding
 from testbed.scheduling.core.policy_runner import PolicyRunner
 from testbed.scheduling.core.routing import Router
@@ -193,6 +193,19 @@ class RequestManager:
         if not request.awaits_gang:
             command = Run(container.invoker.spec.name, container.id, request.id)
             self._effects.commands.append(command)
+
+    def adopt(self, request_id: str, container: Container, ran_for_s: float) -> None:
+        """Add a request that the container is running already."""
+        spec = container.function.spec
+        request = self.arrive(RequestArrived(request_id, spec.name))
+        request.start = Start.WARM
+        request.delayed = False
+        request.arrived_at = self._cluster.now - ran_for_s
+        request.ran_at = request.arrived_at
+        request.times_out_at = request.ran_at + spec.timeout_s
+        self.attach(request, container)
+        self._cluster.queued -= 1
+        self._containers.occupy(container, request.times_out_at)
 
     # Moving
 

@@ -25,6 +25,7 @@ CONTAINERS = "containers"
 
 Amount = Annotated[int, Meta(ge=0, le=2**50)]
 Resources = dict[Key, Amount]
+Age = Annotated[float, Meta(ge=0, le=10**11)]  # in seconds
 LaunchRate = Annotated[float, Meta(ge=1e-3, le=1e6)]  # creations a second
 
 
@@ -126,6 +127,19 @@ class InvokerSpec(Struct, frozen=True):
     launch_limit: int  # how many containers that engine may start at once
     traits: NodeAttributes = NodeAttributes()  # Users' plug-ins read it by this name.
     speed: float = 1.0  # at 2, its work takes half as long
+
+
+class SurvivingContainer(Struct, frozen=True):
+    """A ready container that an invoker has kept while the scheduler restarted."""
+
+    id: str
+    engine_id: str
+    function: str
+    revision: str  # the function's, when it was launched
+    age_s: Age  # how long ago it became ready
+    is_provisioned: bool = False
+    is_paused: bool = False
+    running: dict[str, Age] = {}  # how long each of its requests has run
 
 
 class Limits(Struct, frozen=True):

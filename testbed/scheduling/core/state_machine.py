@@ -1,13 +1,14 @@
 """The core's entry point, and a handler for each event."""
 
-from collections.abc import Callable
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import chain, count, islice
 from math import inf
 from typing import Any
 
 from msgspec.structs import replace
 
 from testbed.scheduling.core import events
+from testbed.scheduling.core.adoption import Adopter
 from testbed.scheduling.core.chains.manager import ChainManager
 from testbed.scheduling.core.commands import Command, ReportMoves, SetTimer
 from testbed.scheduling.core.containers import ContainerManager
@@ -35,7 +36,7 @@ from testbed.scheduling.core.policy_actions import PolicyActions
 from testbed.scheduling.core.policy_runner import PolicyFault, PolicyRunner
 from testbed.scheduling.core.records import RecordSink, tee
 from testbed.scheduling.core.requests import RequestManager
-from testbed.scheduling.core.specs import GangSpec, Limits
+from testbed.scheduling.core.specs import GangSpec, InvokerSpec, Limits
 from testbed.scheduling.core.stem_cells import StemCellManager
 from testbed.scheduling.core.warm_path import WarmPath
 
@@ -57,13 +58,14 @@ class Core:
         seed: int,
         record: RecordSink,
         placement_factory: PlacementFactory,
+        new_id_counter: Callable[[], Iterator[int]] = lambda: count(1),
     ) -> None:
         cluster = Cluster(seed)
         runner = PolicyRunner(policy, cluster)
         effects = Effects(tee(record, runner.observe) if policy.observers else record)
-        containers = ContainerManager(cluster, effects, runner, limits)
+        containers = ContainerManager(cluster, effects, runner, limits, new_id_counter())
         requests = RequestManager(cluster, effects, containers, runner, limits)
-        stem_cells = StemCellManager(cluster, effects, containers, limits)
+        stem_cells = StemCellManager(cluster, effects, containers, limits, new_id_counter())
         gang_members = GangMemberManager(cluster, effects, containers, requests, runner)
         actions = PlacementActions(effects, containers, requests, gang_members, runner)
         needs_placement = placement_factory.is_needed_from_start or policy.profile is not None
@@ -92,6 +94,7 @@ class Core:
         self._has_throttle = policy.throttle is not None
         self._placement = placement
         self._minimums = minimums
+        self._adopter = Adopter(cluster, effects, containers, requests, runner)
         self._chains = ChainManager(cluster, effects, containers, requests, runner, placement)
         # Whether a container that comes free takes its queue's next request at once. If not, the
         # planner decides, because an older request or `scale` may want the container gone.
@@ -113,6 +116,8 @@ class Core:
             events.FunctionReconfigured: functions.reconfigured,
             events.FunctionDeleted: functions.deleted,
             events.InvokerJoined: self._invoker_joined,
+            events.SchedulerRestarted: lambda _: requests.start_rejoin_grace(),
+            events.InvokersRejoined: self._invokers_rejoined,
             events.InvokerChanged: self._invoker_changed,
             events.InvokerLost: self._invoker_lost,
             events.RebalanceAsked: self._rebalance_asked,
@@ -321,11 +326,24 @@ class Core:
     # Invokers
 
     def _invoker_joined(self, event: events.InvokerJoined) -> None:
-        invoker = self.cluster.add_invoker(deep_freeze(event.spec))
-        self._effects.changed_engines[invoker.engine] = None  # the launch limit may have risen
-        self._apply_attributes(invoker)
+        self._add_invoker(event.spec)
         self._requests.admit_parked()
         self._policy_actions.start_ticks()
+
+    def _invokers_rejoined(self, event: events.InvokersRejoined) -> None:
+        survivors = []
+        for spec, containers in event.invokers:
+            invoker = self._add_invoker(spec)
+            survivors += [(invoker, container) for container in containers]
+        self._adopter.adopt_all(survivors)
+        self._requests.admit_parked()
+        self._policy_actions.start_ticks()
+
+    def _add_invoker(self, spec: InvokerSpec) -> Invoker:
+        invoker = self.cluster.add_invoker(deep_freeze(spec))
+        self._effects.changed_engines[invoker.engine] = None  # the launch limit may have risen
+        self._apply_attributes(invoker)
+        return invoker
 
     def _invoker_changed(self, event: events.InvokerChanged) -> None:
         invoker = self.cluster.invokers.get(event.invoker)

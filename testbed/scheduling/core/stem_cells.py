@@ -6,7 +6,7 @@ containers' phases, launch slots and removal. It has no function or queue, so it
 """
 
 from collections import Counter
-from itertools import count
+from collections.abc import Iterator
 
 from testbed.scheduling.core.commands import CreateStemCell
 from testbed.scheduling.core.containers import ContainerManager
@@ -21,7 +21,12 @@ class StemCellManager:
     """Knows which pools there should be and which have failed, and keeps the others full."""
 
     def __init__(
-        self, cluster: Cluster, effects: Effects, containers: ContainerManager, limits: Limits
+        self,
+        cluster: Cluster,
+        effects: Effects,
+        containers: ContainerManager,
+        limits: Limits,
+        id_numbers: Iterator[int],
     ) -> None:
         self._cluster = cluster
         self._effects = effects
@@ -30,7 +35,7 @@ class StemCellManager:
         self._pool_size = limits.stem_cells
         self._pool_keys = [PoolKey()] if limits.stem_cells else []
         self._failing_pools: set[tuple[Invoker, PoolKey]] = set()  # their latest start failed
-        self._ids = count(1)
+        self._id_numbers = id_numbers
 
     # Which pools there are
 
@@ -128,7 +133,7 @@ class StemCellManager:
     # One stem cell's life
 
     def _queue_cell(self, invoker: Invoker, pool_key: PoolKey) -> None:
-        cell = StemCell(f"s{next(self._ids)}", invoker, pool_key)
+        cell = StemCell(f"s{next(self._id_numbers)}", invoker, pool_key)
         self._cluster.stem_cells[cell.id] = cell
         invoker.stem_cells[cell] = None
         invoker.engine.stem_backlog[cell] = None

@@ -6,11 +6,14 @@ from testbed.api.link.channel import VERSION
 from testbed.api.link.messages import ToInvoker, ToScheduler
 
 TAGS_TO_INVOKER = {
+    "Adopted",
     "Build",
     "Call",
     "CodePiece",
     "Create",
     "CreateStemCell",
+    "EndEpoch",
+    "ForgetCall",
     "Install",
     "KillContainer",
     "LaunchTrial",
@@ -18,6 +21,7 @@ TAGS_TO_INVOKER = {
     "Ping",
     "Remove",
     "Resume",
+    "SendInventory",
     "SlowEngine",
     "Tunnel",
     "TurnedAway",
@@ -31,6 +35,7 @@ TAGS_TO_SCHEDULER = {
     "ContainerStarted",
     "Heartbeat",
     "Hello",
+    "Inventory",
     "Lag",
     "Printed",
     "Reply",
@@ -42,7 +47,7 @@ def tags_of(union):
     return {message_type.__struct_config__.tag for message_type in get_args(union)}
 
 
-def test_renaming_a_class_does_not_change_version_3():
-    assert VERSION == 3
+def test_renaming_a_class_does_not_change_version_4():
+    assert VERSION == 4
     assert tags_of(ToInvoker) == TAGS_TO_INVOKER
     assert tags_of(ToScheduler) == TAGS_TO_SCHEDULER

@@ -2,6 +2,7 @@
 
 from uuid import uuid4
 
+import msgspec
 from aiohttp import web
 
 from testbed.scheduler.access import AccessControl
@@ -10,6 +11,7 @@ from testbed.scheduler.cloud_apis.access import ClientAccess
 from testbed.scheduler.cloud_apis.aws_lambda import errors
 from testbed.scheduler.cloud_apis.aws_lambda.aliases import Aliases
 from testbed.scheduler.cloud_apis.aws_lambda.event_settings import EventSettings
+from testbed.scheduler.cloud_apis.aws_lambda.events import Event, EventState
 from testbed.scheduler.cloud_apis.aws_lambda.functions import Functions
 from testbed.scheduler.cloud_apis.aws_lambda.invocations import REQUEST_ID_HEADER, Invocations
 from testbed.scheduler.cloud_apis.aws_lambda.provisioning import Provisioning
@@ -33,6 +35,8 @@ class LambdaApi:
         access: AccessControl,
         bodies: BodyReader,
     ) -> None:
+        self._scheduler = scheduler
+        self._deployments = deployments
         self._access = ClientAccess(access, "AWS_ACCESS_KEY_ID")
         self._router = Router(default_check=self._access.check_caller)
         invocations = Invocations(scheduler, deployments, bodies, self._access)
@@ -40,6 +44,10 @@ class LambdaApi:
         self._add_aliases(Aliases(scheduler, deployments, bodies))
         self._add_provisioning(Provisioning(scheduler, deployments, bodies))
         self._add_event_settings(EventSettings(scheduler, deployments, bodies))
+
+    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Event:
+        state = msgspec.msgpack.decode(stored_state, type=EventState)
+        return Event(self._scheduler, self._deployments, function, state)
 
     def _add_functions(self, invocations: Invocations, functions: Functions) -> None:
         caller = self._access.check_caller

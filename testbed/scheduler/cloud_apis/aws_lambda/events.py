@@ -3,13 +3,15 @@
 import logging
 from datetime import UTC, datetime
 from http import HTTPStatus
+from typing import Self
 
 import msgspec
 
 from testbed.api.link.calls import MAX_BODY_BYTES, CallOptions
 from testbed.functions.package import Package
 from testbed.invoker.translation.json_values import as_json
-from testbed.scheduler.async_calls import BUSY_KINDS, AsyncCall, Handling
+from testbed.scheduler.async_calls import BUSY_KINDS
+from testbed.scheduler.async_store import AsyncCall, Handling
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.cloud_apis.aws_lambda.errors import LambdaError
@@ -28,26 +30,50 @@ DEFAULT_MAX_AGE_S = 6 * 3600
 FIRST_BACKOFF_S = 1.0
 MAX_BACKOFF_DELAYS = 5  # Lambda's longest backoff, 5 minutes, in units of the retry delay
 MIN_BACKOFF_S = 0.01  # A retry delay of zero must not make a throttled event spin.
-# Waiting does not cure these.
-FINAL_KINDS = {ErrorKind.UNKNOWN_FUNCTION, ErrorKind.POLICY_FAILED, ErrorKind.TOO_DEEP}
+# Waiting does not cure the first three, and a restart must not make a call run twice.
+FINAL_KINDS = {
+    ErrorKind.UNKNOWN_FUNCTION,
+    ErrorKind.POLICY_FAILED,
+    ErrorKind.TOO_DEEP,
+    ErrorKind.SCHEDULER_LOST,
+}
 
 logger = logging.getLogger(__name__)
 
 
+class EventState(msgspec.Struct):
+    """How an event was addressed, and what its retries have used up."""
+
+    qualifier: str
+    version: str
+    backoff_s: float
+    function_errors: int = 0
+
+
 class Event(Handling):
-    """Holds what one event's retries have used up. Its function's settings are read as needed."""
+    """Holds one event's state. Its function's settings are read as needed."""
+
+    kind = "lambda"
 
     def __init__(
-        self, scheduler: Scheduler, deployments: Deployments, package: Package, qualifier: str
+        self, scheduler: Scheduler, deployments: Deployments, function: str, state: EventState
     ) -> None:
         self._scheduler = scheduler
         self._deployments = deployments
-        self._name = package.name
-        self._qualifier = qualifier
-        self._version = usable_version(package, qualifier)
-        self._function_errors = 0
-        self._backoff_s = min(FIRST_BACKOFF_S, scheduler.settings.retry_delay_s)
+        self._name = function
+        self._state = state
         self._why_it_failed = "RetriesExhausted"
+
+    @classmethod
+    def new(
+        cls, scheduler: Scheduler, deployments: Deployments, package: Package, qualifier: str
+    ) -> Self:
+        backoff_s = min(FIRST_BACKOFF_S, scheduler.settings.retry_delay_s)
+        state = EventState(qualifier, usable_version(package, qualifier), backoff_s)
+        return cls(scheduler, deployments, package.name, state)
+
+    def state(self) -> EventState:
+        return self._state
 
     def submit(
         self, payload: bytes, caller: Caller, options: CallOptions, needs_token: bool
@@ -70,14 +96,14 @@ class Event(Handling):
         config = event_config_of(package)
         retry_delay_s = self._scheduler.settings.retry_delay_s
         if failure.kind in FUNCTION_ERROR_KINDS:
-            self._function_errors += 1
+            self._state.function_errors += 1
             retries = config.maximum_retry_attempts
-            if self._function_errors > (DEFAULT_RETRIES if retries is None else retries):
+            if self._state.function_errors > (DEFAULT_RETRIES if retries is None else retries):
                 return None
-            delay_s = retry_delay_s * self._function_errors
+            delay_s = retry_delay_s * self._state.function_errors
         else:
-            delay_s = max(self._backoff_s, MIN_BACKOFF_S)
-            self._backoff_s = min(2 * delay_s, MAX_BACKOFF_DELAYS * retry_delay_s)
+            delay_s = max(self._state.backoff_s, MIN_BACKOFF_S)
+            self._state.backoff_s = min(2 * delay_s, MAX_BACKOFF_DELAYS * retry_delay_s)
 
         age_s = self._scheduler.now - call.arrived_at
         if age_s + delay_s > (config.maximum_event_age_in_seconds or DEFAULT_MAX_AGE_S):
@@ -103,7 +129,7 @@ class Event(Handling):
             raise RefusedError(ErrorKind.TOO_LARGE, "with its event, it is over the payload limit")
         name, qualifier = name_and_qualifier(arn)
         destination = self._deployments.get(name)
-        event = Event(self._scheduler, self._deployments, destination, qualifier)
+        event = Event.new(self._scheduler, self._deployments, destination, qualifier)
         caller = Caller(Origin.FUNCTION, call.attempt.request)
         event.submit(record, caller, CallOptions(MAX_BODY_BYTES), call.needs_token)
 
@@ -111,17 +137,17 @@ class Event(Handling):
         failure = outcome.record.failure
         response: dict[str, object] = {
             "statusCode": HTTPStatus.OK,
-            "executedVersion": self._version,
+            "executedVersion": self._state.version,
         }
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         record: dict[str, object] = {
             "version": "1.0",
             "timestamp": now.replace("+00:00", "Z"),
             "requestContext": {
-                "requestId": self._scheduler.uuid_of(call.id),
-                "functionArn": qualified_arn(self._name, self._qualifier),
+                "requestId": self._scheduler.continuity.uuid_of(call.id),
+                "functionArn": qualified_arn(self._name, self._state.qualifier),
                 "condition": self._why_it_failed if failure else "Success",
-                "approximateInvokeCount": call.attempts,
+                "approximateInvokeCount": call.progress.attempts,
             },
             "requestPayload": msgspec.Raw(call.attempt.payload),
             "responseContext": response,

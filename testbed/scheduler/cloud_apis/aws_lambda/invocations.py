@@ -13,8 +13,8 @@ from testbed.api import models
 from testbed.api.link.calls import MAX_BODY_BYTES, MIB, CallOptions
 from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
-from testbed.scheduler.async_calls import AsyncCall
 from testbed.scheduler.async_routes import shows_token
+from testbed.scheduler.async_store import AsyncCall
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.calls import Outcome
@@ -77,7 +77,7 @@ class Invocations:
             if invocation_type == "DryRun":
                 return web.Response(status=HTTPStatus.NO_CONTENT)
             if invocation_type == "Event":
-                event = Event(self._scheduler, self._deployments, package, qualifier)
+                event = Event.new(self._scheduler, self._deployments, package, qualifier)
                 needs_token = shows_token(request, self._access.control)
                 return self._accepted(
                     event.submit(payload, current_caller.get(), options, needs_token)
@@ -90,7 +90,7 @@ class Invocations:
         record = outcome.record
         response = _response_for(outcome, package)
         response.headers.update(testbed_headers(self._scheduler, record))
-        response.headers[REQUEST_ID_HEADER] = self._scheduler.uuid_of(record.request)
+        response.headers[REQUEST_ID_HEADER] = self._scheduler.continuity.uuid_of(record.request)
         if response.status == HTTPStatus.OK:
             response.headers["X-Amz-Executed-Version"] = version
             if wants_log:
@@ -99,7 +99,7 @@ class Invocations:
         return response
 
     def _accepted(self, call: AsyncCall) -> web.Response:
-        uuid = self._scheduler.uuid_of(call.id)
+        uuid = self._scheduler.continuity.uuid_of(call.id)
         headers = {REQUEST_ID_HEADER: uuid, models.REQUEST_ID_HEADER: call.id}
         return web.Response(status=HTTPStatus.ACCEPTED, headers=headers)
 
@@ -115,7 +115,7 @@ class Invocations:
         during_init = "".join(f"{line.text}\n" for line in lines if not line.request)
         during_call = "".join(f"{line.text}\n" for line in lines if line.request)
         secrets = {} if self._access.has_token(request) else package.env
-        uuid = self._scheduler.uuid_of(record.request)
+        uuid = self._scheduler.continuity.uuid_of(record.request)
         log = (
             f"{mask_values(during_init, secrets)}"
             f"START RequestId: {uuid} Version: {version}\n"

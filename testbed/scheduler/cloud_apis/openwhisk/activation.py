@@ -15,7 +15,8 @@ from testbed.scheduler.calls import Outcome
 from testbed.scheduler.cloud_apis.call_output import masked_error_document
 from testbed.scheduler.cloud_apis.openwhisk.action import action_of, limits_of
 from testbed.scheduler.cloud_apis.openwhisk.protocol import NAMESPACE, Document, now_ms, pairs
-from testbed.scheduler.service import UUID_NUMBER_DIGITS
+from testbed.scheduler.state.continuity import UUID_NUMBER_DIGITS
+from testbed.scheduler.state.database import Database
 from testbed.scheduling.core.outcomes import COLD_STARTS, FUNCTION_ERROR_KINDS, ErrorKind
 
 MAX_ACTIVATIONS = 1000
@@ -38,6 +39,7 @@ class Activation:
     result: bytes  # JSON
     summary: Document
     logs: bytes = b"[]"  # JSON
+    is_stored: bool = False  # Its caller got only its id, so it must outlast a restart.
 
     @property
     def size(self) -> int:
@@ -104,22 +106,19 @@ def _status_and_result(outcome: Outcome, function: Package) -> tuple[Status, byt
 
 
 class ActivationStore:
-    """Holds the latest activations, in memory. Their logs arrive a moment after them."""
+    """Holds the latest activations. Their logs arrive a moment after them."""
 
-    def __init__(self) -> None:
-        self._by_id: dict[str, Activation] = {}  # oldest first
+    def __init__(self, database: Database) -> None:
+        self._stored = database.table("activations", Activation)
+        self._by_id = self._stored.load()  # oldest first
         self._log_readers: dict[str, asyncio.Task[None]] = {}  # by id, until the logs are there
-        self._kept_bytes = 0
-        self._expected: set[str] = set()  # the ids of accepted calls that have not ended
+        self._kept_bytes = sum(activation.size for activation in self._by_id.values())
         self._last_dropped = ""  # the highest id; those of one testbed differ only in their numbers
 
-    def expect(self, activation_id: str) -> None:
-        self._expected.add(activation_id)
-
     def add(self, activation: Activation, lines: Awaitable[list[LogLine]]) -> None:
-        self._expected.discard(activation.id)
         self._by_id[activation.id] = activation
         self._kept_bytes += activation.size
+        self._store(activation)
         self._log_readers[activation.id] = asyncio.create_task(self._add_logs(activation, lines))
         self._trim()
 
@@ -127,8 +126,6 @@ class ActivationStore:
         return self._by_id.get(activation_id)
 
     def why_missing(self, activation_id: str) -> str:
-        if activation_id in self._expected:
-            return "that activation has not ended yet"
         first_id = self._last_dropped[:-UUID_NUMBER_DIGITS] + "0" * UUID_NUMBER_DIGITS
         if first_id < activation_id <= self._last_dropped:
             return (
@@ -151,12 +148,19 @@ class ActivationStore:
         if activation.id in self._by_id:
             self._kept_bytes += len(logs) - len(activation.logs)
         activation.logs = logs
+        self._store(activation)
         self._trim()
+
+    def _store(self, activation: Activation) -> None:
+        if activation.is_stored and activation.id in self._by_id:
+            self._stored.put(activation.id, activation)
 
     def _trim(self) -> None:
         while len(self._by_id) > MAX_ACTIVATIONS or self._kept_bytes > MAX_KEPT_BYTES:
             oldest = self._by_id.pop(next(iter(self._by_id)))
             self._kept_bytes -= oldest.size
+            if oldest.is_stored:
+                self._stored.delete(oldest.id)
             self._last_dropped = max(self._last_dropped, oldest.id)
 
 

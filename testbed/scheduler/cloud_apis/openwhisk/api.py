@@ -4,9 +4,11 @@ import re
 from http import HTTPStatus
 from importlib.metadata import version
 
+import msgspec
 from aiohttp import hdrs, web
 
 from testbed.scheduler.access import AccessControl
+from testbed.scheduler.async_store import Handling
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.cloud_apis.access import ClientAccess
 from testbed.scheduler.cloud_apis.openwhisk.catalog import Catalog
@@ -44,6 +46,9 @@ class OpenWhiskApi:
         self._router.add("GET", BASE + "/namespaces", self._access.check_admin, _list_namespaces)
         for namespace in OWN_NAMESPACES:
             self._add_collections(f"{BASE}/namespaces/{namespace}")
+
+    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Handling:
+        return self._invocations.restore_handling(function, stored_state)
 
     def _add_collections(self, namespace: str) -> None:
         add = self._router.add

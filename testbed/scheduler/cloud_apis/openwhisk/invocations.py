@@ -3,12 +3,13 @@
 import asyncio
 from http import HTTPStatus
 
+import msgspec
 from aiohttp import web
 
 from testbed.api.models import MAX_PARAMS_BYTES, REQUEST_ID_HEADER
 from testbed.functions.package import Package
 from testbed.scheduler import queries
-from testbed.scheduler.async_calls import AsyncCall, Handling
+from testbed.scheduler.async_store import AsyncCall, Handling
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.calls import Outcome
@@ -24,6 +25,7 @@ from testbed.scheduler.cloud_apis.openwhisk.catalog import Catalog
 from testbed.scheduler.documents import check_params
 from testbed.scheduler.responses import JSON, STATUS_CODES, json_response
 from testbed.scheduler.service import Scheduler
+from testbed.scheduler.state.continuity import UUID_NUMBER_DIGITS
 from testbed.util.errors import BadInputError
 
 ACTIVATION_ID_HEADER = "X-OpenWhisk-Activation-Id"
@@ -35,23 +37,30 @@ class Invocations:
         self._scheduler = scheduler
         self._catalog = catalog
         self._bodies = bodies
-        self._activations = ActivationStore()
+        self._activations = ActivationStore(scheduler.database)
+
+    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Handling:
+        state = msgspec.msgpack.decode(stored_state, type=_InvocationState)
+        # The function may have been deleted while the call ran.
+        package = self._scheduler.packages.get(function) or Package(function, {})
+        return _Invocation(self._scheduler, self._activations, package, state.first_log_index)
 
     async def invoke(self, request: web.BaseRequest, path: str) -> web.Response:
         self._catalog.get_action(path)
         wants_only_result = queries.flag(request.query, "result")
         is_blocking = queries.flag(request.query, "blocking")
-        patience_s = _patience_s(request)
+        timeout_s = _timeout_s(request)
 
         body = await self._bodies.read_and_hold(request, MAX_PARAMS_BYTES)
         try:
             params = body or b"{}"
             check_params(params)
             function = self._catalog.get_action(path)  # It may have changed while the body arrived.
-            invocation = _Invocation(self._scheduler, self._activations, function)
+            first_log_index = self._scheduler.logs.next_index
+            invocation = _Invocation(self._scheduler, self._activations, function, first_log_index)
             if not is_blocking:
                 return invocation.submit(params)
-            return await invocation.call(params, patience_s, wants_only_result)
+            return await invocation.call(params, timeout_s, wants_only_result)
         finally:
             self._bodies.release(body)
 
@@ -87,20 +96,40 @@ class Invocations:
     def _find(self, activation_id: str) -> Activation:
         activation = self._activations.find(activation_id)
         if activation is None:
-            raise protocol.not_found_error(self._activations.why_missing(activation_id))
+            raise protocol.not_found_error(self._why_missing(activation_id))
         return activation
+
+    def _why_missing(self, activation_id: str) -> str:
+        request_id = "r" + activation_id[-UUID_NUMBER_DIGITS:].lstrip("0")
+        is_unfinished = request_id in self._scheduler.async_calls.unfinished
+        if is_unfinished and activation_id == _activation_id(self._scheduler, request_id):
+            return "that activation has not ended yet"
+        return self._activations.why_missing(activation_id)
+
+
+class _InvocationState(msgspec.Struct):
+    first_log_index: int
 
 
 class _Invocation(Handling):
     """One call of an action. It keeps the activation, whether or not its caller still waits."""
 
+    kind = "openwhisk"
+
     def __init__(
-        self, scheduler: Scheduler, activations: ActivationStore, function: Package
+        self,
+        scheduler: Scheduler,
+        activations: ActivationStore,
+        function: Package,
+        first_log_index: int,
     ) -> None:
         self._scheduler = scheduler
         self._activations = activations
         self._function = function
-        self._first_log_index = scheduler.logs.next_index
+        self._first_log_index = first_log_index
+
+    def state(self) -> _InvocationState:
+        return _InvocationState(self._first_log_index)
 
     def submit(self, params: bytes) -> web.Response:
         call = self._scheduler.async_calls.submit(
@@ -108,18 +137,18 @@ class _Invocation(Handling):
         )
         return self._accepted(call)
 
-    async def call(self, params: bytes, patience_s: float, wants_only_result: bool) -> web.Response:
-        """Wait for the outcome. A call that takes longer than `patience_s` goes on as async."""
+    async def call(self, params: bytes, timeout_s: float, wants_only_result: bool) -> web.Response:
+        """Wait for the outcome. A call that takes longer than `timeout_s` goes on as async."""
         pending = self._scheduler.submit(self._function.name, params, current_caller.get())
         try:
-            await asyncio.wait([pending.answered], timeout=patience_s)
+            await asyncio.wait([pending.answered], timeout=timeout_s)
         except asyncio.CancelledError:
             self._scheduler.abandon(pending)
             raise
-        if not pending.answered.done():
-            return self._accepted(
-                self._scheduler.async_calls.accept(pending, self, needs_token=True)
-            )
+        so_far = self._scheduler.record_so_far(pending.request)
+        if so_far is not None:
+            calls = self._scheduler.async_calls
+            return self._accepted(calls.take_over(pending, so_far, self, needs_token=True))
 
         outcome = pending.answered.result()
         record = outcome.record
@@ -132,27 +161,28 @@ class _Invocation(Handling):
         return response
 
     def ended(self, call: AsyncCall, outcome: Outcome) -> None:
-        self._keep_activation(outcome)
+        self._keep_activation(outcome, is_stored=True)
 
     def _accepted(self, call: AsyncCall) -> web.Response:
-        activation_id = self._activation_id(call.id)
-        self._activations.expect(activation_id)
+        activation_id = _activation_id(self._scheduler, call.id)
         response = json_response({"activationId": activation_id}, HTTPStatus.ACCEPTED)
         response.headers.update({ACTIVATION_ID_HEADER: activation_id, REQUEST_ID_HEADER: call.id})
         return response
 
-    def _keep_activation(self, outcome: Outcome) -> Activation:
-        activation_id = self._activation_id(outcome.record.request)
+    def _keep_activation(self, outcome: Outcome, is_stored: bool = False) -> Activation:
+        activation_id = _activation_id(self._scheduler, outcome.record.request)
         activation = make_activation(activation_id, self._function, outcome)
+        activation.is_stored = is_stored
         lines = lines_of_call(self._scheduler, outcome.record, self._first_log_index)
         self._activations.add(activation, lines)
         return activation
 
-    def _activation_id(self, request_id: str) -> str:
-        return self._scheduler.uuid_of(request_id).replace("-", "")
+
+def _activation_id(scheduler: Scheduler, request_id: str) -> str:
+    return scheduler.continuity.uuid_of(request_id).replace("-", "")
 
 
-def _patience_s(request: web.BaseRequest) -> float:
+def _timeout_s(request: web.BaseRequest) -> float:
     timeout_ms = queries.whole_number(request.query, "timeout", MAX_BLOCKING_MS)
     if not 1 <= timeout_ms <= MAX_BLOCKING_MS:
         raise BadInputError(f"`timeout` must be from 1 to {MAX_BLOCKING_MS:,} milliseconds")

@@ -1,23 +1,20 @@
-"""Keeps this machine's invokers, and any container pool, running as children of the scheduler."""
+"""Keeps this machine's invokers, and any container pool, running."""
 
-import asyncio
 import logging
 import signal
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from testbed.api.link.liveness import TICK_S
-from testbed.scheduler.settings import SchedulerSettings
+from testbed.supervisor.children import stop_children
+from testbed.supervisor.settings import SupervisorSettings
 from testbed.system.child_process import INVOKER_MODULE, POOL_MODULE, ChildProcess
 from testbed.util.errors import UnavailableError
 
 HUNG_AFTER_S = 20.0  # This is longer than a lost invoker takes to clean up and reconnect.
 MAX_BACKOFF_S = 30.0
 MAX_FAILED_STARTS_COUNTED = 10  # The backoff has reached its limit by then.
-STOP_TIMEOUT_S = 12.0
-STOP_POLL_S = 0.01
-POOL_LOG = "container pool.log"  # No invoker's name has a space.
+POOL_NAME = "container pool"  # No invoker's name has a space.
 
 logger = logging.getLogger(__name__)
 
@@ -41,51 +38,51 @@ class _Supervised:
         self.failed_starts = min(self.failed_starts + 1, MAX_FAILED_STARTS_COUNTED)
 
 
-class Supervisor:
+class InvokerProcesses:
     """Holds the local invokers' processes. It restarts any that exits, and kills any that hangs."""
 
-    def __init__(self, settings: SchedulerSettings) -> None:
+    def __init__(self, settings: SupervisorSettings) -> None:
         self._settings = settings
         self._pool = self._spawn_pool()
-        self._invokers = {name: _Supervised(self._spawn(name)) for name in settings.local_invokers}
+        self._invokers = {name: _Supervised(self._spawn(name)) for name in settings.invokers}
 
-    def reconcile(
-        self, is_joined: Callable[[str], bool], is_held_by_fault: Callable[[str], bool]
-    ) -> None:
-        """Called at each tick. An invoker that an injected fault keeps away is left alone."""
+    def check_health(self) -> None:
+        """Raise after an exit that must stop the whole testbed."""
         pool_exit_reason = self._pool.exit_reason() if self._pool else None
-        if pool_exit_reason:  # Every container has gone with it, so this stops the scheduler.
+        if pool_exit_reason:  # Every container has gone with the pool.
             raise UnavailableError(pool_exit_reason)
-        for name, invoker in self._invokers.items():
-            if not is_joined(name) and not is_held_by_fault(name):
-                self._recover(name, invoker)
+        for invoker in self._invokers.values():
+            if invoker.child is not None and not invoker.has_ever_joined:
+                exit_reason = invoker.child.exit_reason()
+                if exit_reason:  # `testbed up` is still waiting, and will say why.
+                    raise UnavailableError(exit_reason)
+
+    def recover(self, absent: Iterable[str]) -> None:
+        """Called at each tick of the scheduler, so no invoker is blamed while that is down."""
+        for name in absent:
+            if self._invokers[name].has_ever_joined:
+                self._recover(name, self._invokers[name])
 
     def note_joined(self, name: str) -> None:
-        invoker = self._invokers.get(name)
-        if invoker is not None:  # Remote invokers join too.
-            invoker.has_ever_joined = True
-            invoker.has_joined_since_start = True
-            invoker.absent_s = 0.0
+        invoker = self._invokers[name]
+        invoker.has_ever_joined = True
+        invoker.has_joined_since_start = True
+        invoker.absent_s = 0.0
 
     def send_signal(self, name: str, signal_number: int) -> None:
         child = self._invokers[name].child
         if child is not None:
             child.process.send_signal(signal_number)
 
+    def thaw(self) -> None:
+        for name in self._invokers:
+            self.send_signal(name, signal.SIGCONT)
+
     async def stop(self) -> None:
-        """Ask every child to exit, and kill those that have not within the timeout."""
         children = [invoker.child for invoker in self._invokers.values() if invoker.child]
         if self._pool is not None:
             children.append(self._pool)
-        for child in children:
-            child.process.terminate()
-            child.process.send_signal(signal.SIGCONT)  # A frozen process cannot act on SIGTERM.
-        for _ in range(round(STOP_TIMEOUT_S / STOP_POLL_S)):
-            if all(child.exit_reason() for child in children):
-                return
-            await asyncio.sleep(STOP_POLL_S)
-        for child in children:
-            child.process.kill()
+        await stop_children(children)
 
     def _recover(self, name: str, invoker: _Supervised) -> None:
         invoker.absent_s += TICK_S
@@ -95,13 +92,11 @@ class Supervisor:
         if invoker.child is None:
             if invoker.absent_s >= invoker.backoff_s:
                 self._restart(name, invoker)
-        elif invoker.has_ever_joined and invoker.absent_s >= HUNG_AFTER_S:
+        elif invoker.absent_s >= HUNG_AFTER_S:
             logger.warning("%s has not come back, so it is killed", name)
             invoker.child.process.kill()
 
     def _note_exit(self, invoker: _Supervised, exit_reason: str) -> None:
-        if not invoker.has_ever_joined:  # This stops the scheduler, so `testbed up` can say why.
-            raise UnavailableError(exit_reason)
         logger.warning("%s", exit_reason)
         if invoker.has_joined_since_start:
             invoker.failed_starts = 0
@@ -121,18 +116,22 @@ class Supervisor:
 
     def _spawn_pool(self) -> ChildProcess | None:
         settings = self._settings
-        if settings.pool is None:
+        pool = settings.pool
+        if pool is None:
             return None
-        log = Path(settings.logs_folder, POOL_LOG)
-        fds = [settings.pool.listening_fd]
+        log = settings.log_of(POOL_NAME)
         return ChildProcess(
-            POOL_MODULE, settings.testbed_id, settings.pool.settings, log, fds, shares_session=True
+            POOL_MODULE,
+            settings.testbed_id,
+            pool.settings,
+            log,
+            pool.listening_fds,
+            shares_session=True,
         )
 
     def _spawn(self, name: str) -> ChildProcess:
         settings = self._settings
-        log = Path(settings.logs_folder, f"{name}.log")
-        invoker_settings = settings.local_invokers[name]
+        log = settings.log_of(name)
         return ChildProcess(
-            INVOKER_MODULE, settings.testbed_id, invoker_settings, log, shares_session=True
+            INVOKER_MODULE, settings.testbed_id, settings.invokers[name], log, shares_session=True
         )

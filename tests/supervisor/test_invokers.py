@@ -4,10 +4,10 @@ import asyncio
 from signal import SIGCONT, SIGKILL, SIGTERM
 
 import pytest
+from testbed.scheduler.supervisor import HUNG_AFTER_S, STOP_POLL_S, STOP_TIMEOUT_S, Supervisor
 
 from testbed.api.link.liveness import TICK_S
 from testbed.scheduler import supervisor as supervisor_module
-from testbed.scheduler.supervisor import HUNG_AFTER_S, STOP_POLL_S, STOP_TIMEOUT_S, Supervisor
 from testbed.util.errors import UnavailableError
 from tests.scheduler.fakes import scheduler_settings
 from tests.support.virtual_time import advance, in_virtual_time, settle

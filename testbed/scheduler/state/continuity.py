@@ -1,0 +1,75 @@
+"""Keeps a testbed's clock going, and its ids from repeating, across restarts of its scheduler."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+from uuid import uuid4
+
+import psutil
+from msgspec import Struct
+
+from testbed.scheduler.state.database import Database
+
+ID_BLOCK = 10_000  # Ids are reserved this many at a time, so that few calls have to write.
+UUID_NUMBER_DIGITS = 12
+KEY = "testbed"
+
+
+class StoredTestbed(Struct):
+    began_at: float  # when its first scheduler started, in seconds since 1970
+    scheduler_began_at: float  # the same for its latest
+    uuid_prefix: str
+    restarts: int = 0
+    reserved_ids: int = 0  # No id has had a higher number.
+    changes: dict[str, int] = {}  # how many of each `api.status.Change` clients have made
+
+
+class Continuity:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._table = database.table("testbed", StoredTestbed)
+        now = time.time()
+        stored = self._table.load().get(KEY)
+        # If the machine lost power, the last commits of the scheduler before may be missing.
+        self.has_machine_restarted = False
+        if stored is None:
+            stored = StoredTestbed(now, now, str(uuid4())[:-UUID_NUMBER_DIGITS])
+        else:
+            self.has_machine_restarted = psutil.boot_time() > stored.scheduler_began_at
+            stored.scheduler_began_at = now
+            stored.restarts += 1
+        self.changes = Counter(stored.changes)
+        self._stored = stored
+        self._first_id = stored.reserved_ids + 1
+        self._reserve_ids()
+
+    @property
+    def restarts(self) -> int:
+        return self._stored.restarts
+
+    @property
+    def age_s(self) -> float:
+        """How old the testbed was when this scheduler started."""
+        return self._stored.scheduler_began_at - self._stored.began_at
+
+    def count_change(self, change: str) -> None:
+        self.changes[change] += 1
+        self._stored.changes = dict(self.changes)
+        self._table.put(KEY, self._stored)
+
+    def new_id_counter(self) -> Iterator[int]:
+        """Count on from above every number that an earlier scheduler may have used."""
+        for number in count(self._first_id):
+            if number > self._stored.reserved_ids:
+                self._reserve_ids()
+            yield number
+
+    def uuid_of(self, request_id: str) -> str:
+        """Return the id that Lambda's callers and handlers see. It ends as `request_id` does."""
+        return self._stored.uuid_prefix + request_id[1:].zfill(UUID_NUMBER_DIGITS)
+
+    def _reserve_ids(self) -> None:
+        self._stored.reserved_ids += ID_BLOCK
+        self._table.put(KEY, self._stored)
+        self._database.try_to_commit()
