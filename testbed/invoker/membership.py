@@ -111,13 +111,15 @@ class Membership:
     async def _serve_epoch(self, link: SchedulerLink) -> SchedulerLink:
         """Serve one link after another with the same containers, and return the last link."""
         loop = asyncio.get_running_loop()
+        give_up_at = inf
         while True:
-            await self._serve_until_closed(link)
+            await self._serve_until_closed(link, give_up_at)
             if link.has_epoch_ended or link.rejection:
                 self._was_accepted |= link.is_resuming  # A new epoch need not wait its turn.
                 return link
             if link.has_containers:
-                give_up_at = loop.time() + KEEP_CONTAINERS_S
+                give_up_at = inf  # A scheduler had them until now, so the wait begins afresh.
+            give_up_at = min(give_up_at, loop.time() + KEEP_CONTAINERS_S)
             next_link = await self._reconnect(give_up_at)
             if next_link is None:
                 return link
@@ -164,11 +166,16 @@ class Membership:
                 delay_s = RECONNECT_S
         return None
 
-    async def _serve_until_closed(self, link: SchedulerLink) -> None:
+    async def _serve_until_closed(self, link: SchedulerLink, give_up_at: float) -> None:
         stop_requested = asyncio.create_task(self._stop.wait())
         stop_requested.add_done_callback(lambda _: link.transport.abort())
         self._was_accepted = False
         self._schedule_heartbeat(link, beat_number=0)
+        if give_up_at < inf:
+            # The supervisor's socket accepts a connection even while no scheduler runs.
+            await is_set_within(link.closed, give_up_at - asyncio.get_running_loop().time())
+            if not link.has_containers:
+                link.transport.abort()
         await link.closed.wait()
         stop_requested.cancel()
 

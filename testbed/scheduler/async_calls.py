@@ -8,29 +8,29 @@ core records the refusal.
 
 Three moments are committed to disk: the acceptance, before the caller hears of it; each dispatch,
 before the invoker does; and the end of each attempt, after which the invoker may forget the reply.
-So `testbed.scheduler.recovery` can tell what became of every call, whenever a scheduler dies.
+So `testbed.scheduler.recovery` can tell what became of every call, whenever a scheduler dies. No
+caller sees an outcome before its commit, since a restart could still change it.
 """
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Protocol
 
-from msgspec import Raw
-
 from testbed.api.link.calls import MIB, PLAIN_CALL, CallOptions
 from testbed.api.link.messages import ForgetCall
-from testbed.scheduler.async_results import BOUNDS, EndedCall, ResultStore
-from testbed.scheduler.async_store import (
+from testbed.scheduler.async_model import (
     ONE_ATTEMPT,
     AsyncCall,
-    CallStore,
     Dispatch,
     Handling,
     Progress,
+    RestoreHandling,
 )
+from testbed.scheduler.async_results import BOUNDS, EndedCall, ResultStore
+from testbed.scheduler.async_store import CallStore
 from testbed.scheduler.bodies import MAX_HELD_BYTES, BodyReader
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome, PendingCall
@@ -48,10 +48,6 @@ MAX_UNFINISHED_BYTES = MAX_HELD_BYTES // 2
 BUSY_KINDS = frozenset({ErrorKind.THROTTLED, ErrorKind.QUEUE_FULL})
 
 logger = logging.getLogger(__name__)
-
-
-# Makes a handling again, from the name of its call's function and its stored state.
-RestoreHandling = Callable[[str, Raw], Handling]
 
 
 class CallRunner(Protocol):
@@ -83,6 +79,7 @@ class AsyncCalls:
 
     def __init__(self, runner: CallRunner) -> None:
         self.unfinished: dict[str, AsyncCall] = {}  # by id
+        self._ending: dict[str, AsyncCall] = {}  # by id, from their end until it is committed
         self._runner = runner
         self._database = runner.database
         self._store = CallStore(runner.database)
@@ -106,12 +103,19 @@ class AsyncCalls:
         handling: Handling = ONE_ATTEMPT,
         gang: GangSpec | None = None,
         options: CallOptions = PLAIN_CALL,
+        is_follow_up: bool = False,
     ) -> AsyncCall:
-        """Accept a call, or raise `RefusedError`."""
+        """Accept a call, or raise `RefusedError`.
+
+        A follow-up comes from `Handling.ended`. It is committed with that end, so a full disk
+        delays it and cannot refuse it.
+        """
         self._check_has_room(payload)
         attempt = self._runner.new_call(function, payload, options)
         progress = Progress(attempt.request, caller, self._runner.now, gang)
-        call = self._store_new(attempt, handling, needs_token, progress)
+        call = self._stage_new(attempt, handling, needs_token, progress)
+        if not is_follow_up:
+            self._commit_or_drop(call)
         self.start_attempt(call)
         refusal = attempt.answered.result().record.failure if attempt.answered.done() else None
         if refusal is not None and not handling.accepts_despite(refusal):
@@ -129,7 +133,8 @@ class AsyncCalls:
         )
         if so_far.start is not None:
             progress.dispatch = Dispatch(None, so_far)
-        call = self._store_new(attempt, handling, needs_token, progress)
+        call = self._stage_new(attempt, handling, needs_token, progress)
+        self._commit_or_drop(call)
         self._watch_attempt(call)
         return call
 
@@ -150,19 +155,21 @@ class AsyncCalls:
             self._watch_attempt(call)
         return list(self.unfinished.values())
 
-    def _store_new(
+    def _stage_new(
         self, attempt: PendingCall, handling: Handling, needs_token: bool, progress: Progress
     ) -> AsyncCall:
         arrived_at = progress.arrived_at
         call = AsyncCall(attempt.request, attempt, handling, needs_token, arrived_at, progress)
         self._hold(call)
         self._store.add(call)
+        return call
+
+    def _commit_or_drop(self, call: AsyncCall) -> None:
         try:
             self._database.commit()
         except RefusedError:
             self._drop(call)
             raise
-        return call
 
     def _hold(self, call: AsyncCall) -> None:
         self.unfinished[call.id] = call
@@ -185,8 +192,12 @@ class AsyncCalls:
 
     # Reading, and ending early
 
+    def find_unfinished(self, request_id: str) -> AsyncCall | None:
+        """To a caller, a call is unfinished until its end has been committed."""
+        return self.unfinished.get(request_id) or self._ending.get(request_id)
+
     def get(self, request_id: str) -> AsyncCall | EndedCall:
-        call = self.unfinished.get(request_id) or self._results.find(request_id, self._runner.now)
+        call = self.find_unfinished(request_id) or self._results.find(request_id, self._runner.now)
         if call is not None:
             return call
         if self._results.may_have_dropped(request_id):
@@ -227,6 +238,11 @@ class AsyncCalls:
         call.progress.dispatch = Dispatch(epoch, record)
         self._store.update(call)
         self._database.commit()
+
+    def mark_unsent(self, call: AsyncCall) -> None:
+        """Its invoker never got the attempt, so a later restart must not report it as lost."""
+        self._forget_dispatch(call)
+        self._store.update(call)
 
     def _forget_dispatch(self, call: AsyncCall) -> None:
         """Once the next commit has made it safe, tell the invoker to forget the attempt."""
@@ -305,5 +321,10 @@ class AsyncCalls:
         self._drop(call)
         ended = EndedCall(outcome, call.progress.attempts, call.arrived_at, call.needs_token)
         self._results.add(call.id, ended, self._runner.now)
-        call.has_ended.set()
+        self._ending[call.id] = call
+        self._database.after_commit(partial(self._announce_end, call))
         call.handling.ended(call, outcome)
+
+    def _announce_end(self, call: AsyncCall) -> None:
+        del self._ending[call.id]
+        call.has_ended.set()

@@ -10,8 +10,8 @@ from aiohttp import hdrs, web
 from testbed.api import models
 from testbed.invoker.translation.json_values import as_json
 from testbed.scheduler.access import WHERE_THE_TOKEN_IS, AccessControl
+from testbed.scheduler.async_model import AsyncCall
 from testbed.scheduler.async_results import EndedCall
-from testbed.scheduler.async_store import AsyncCall
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.responses import RefusedError, json_response
 from testbed.scheduler.service import Scheduler

@@ -56,7 +56,7 @@ class LiveFaults:
         signal.raise_signal(signal.SIGKILL)
 
     def _record(self, record: Record) -> None:
-        self._scheduler.record(record)
+        self._scheduler.recorder.record(record)
         self._table.put(UNRECOVERED, self.injector.saved_faults())
 
     def invoker_joining(self, invoker: str, link: Link) -> None:

@@ -24,7 +24,7 @@ from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
 from testbed.scheduler import queries
 from testbed.scheduler.access import AccessControl
-from testbed.scheduler.async_calls import RestoreHandling
+from testbed.scheduler.async_model import RestoreHandling
 from testbed.scheduler.async_routes import AsyncRoutes
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.deployments import Deployments

@@ -16,6 +16,7 @@ from testbed.scheduler.callers import Caller, current_caller
 from testbed.scheduler.calls import Outcome, PendingCall
 from testbed.scheduler.meter import Meter
 from testbed.scheduler.pool_link import PoolLink
+from testbed.scheduler.recorder import Recorder
 from testbed.scheduler.registry import InvokerRegistry
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.revisions import ContainerRevisions
@@ -27,13 +28,7 @@ from testbed.scheduler.timers import Timers
 from testbed.scheduler.trials import Trials
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.policy_runner import PolicyFault
-from testbed.scheduling.core.records import (
-    FOUND,
-    ContainerRecord,
-    MoveRecord,
-    Record,
-    RequestRecord,
-)
+from testbed.scheduling.core.records import MoveRecord, RequestRecord
 from testbed.scheduling.core.specs import FunctionSpec, GangSpec
 from testbed.scheduling.core.starts import record_of
 from testbed.scheduling.core.state_machine import Core
@@ -61,11 +56,10 @@ class Scheduler:
         self.records = self._history.records
         self.logs = self._history.logs
         self.lags_s = self._history.lags_s
-        # Each of these completes the record of a request that began before a restart.
-        self.amendments: dict[str, Callable[[RequestRecord], None]] = {}
         self.packages: dict[str, Package] = {}  # the deployed functions, by name
         self.revisions = ContainerRevisions(self.database)
         self.meter = Meter(self.packages)
+        self.recorder = Recorder(self.records, self.meter)
         self.invokers = InvokerRegistry(settings, self.database, self.handle)
         new_id_counter = self.continuity.new_id_counter
         self.trials = Trials(self.invokers, settings.limits.launch_timeout_s, new_id_counter())
@@ -84,12 +78,11 @@ class Scheduler:
             policy.make(),
             settings.limits,
             settings.seed,
-            self.record,
+            self.recorder.record,
             settings.placement_config,
             new_id_counter,
         )
         self.rules_digest = settings.placement_config.digest()
-        self._is_adopting = False
         self._last_moves: list[MoveRecord] = []  # the core's answer to the last rebalance
         self._logged_fault: PolicyFault | None = None
         self._loop = asyncio.get_running_loop()
@@ -109,17 +102,11 @@ class Scheduler:
     def call_later(self, delay_s: float, action: Callable[[], None]) -> None:
         self._loop.call_later(delay_s, action)
 
-    def record(self, record: Record) -> None:
-        if self.amendments and type(record) is RequestRecord and record.request in self.amendments:
-            self.amendments.pop(record.request)(record)
-        if not self._is_adopting or not _is_pretended_launch(record):
-            self.records.append(record)
-            self.meter.observe(record)
-
     def save(self) -> None:
         """Write out all that is staged. A reader must see no record that a restart could undo."""
-        self.async_calls.settle()  # This commits the state, which goes before its history.
-        self._history.save()
+        self.async_calls.settle()  # This commits the state.
+        if not self.database.is_failing:  # The history must never be ahead of it.
+            self._history.save()
 
     async def invoke(
         self,
@@ -236,12 +223,6 @@ class Scheduler:
         self.database.close()
         self._history.close()
 
-    def adopt(self, event: events.InvokersRejoined) -> None:
-        """The history has these containers' real launches, so it leaves out the pretended ones."""
-        self._is_adopting = True
-        self.handle(event)
-        self._is_adopting = False
-
     def rebalance(self, dry_run: bool) -> list[MoveRecord]:
         self.handle(events.RebalanceAsked(dry_run))
         return self._last_moves
@@ -319,7 +300,3 @@ def _state_file(settings: SchedulerSettings, name: str) -> Path | None:
     folder = Path(settings.state_folder)
     folder.mkdir(mode=0o700, exist_ok=True)  # It holds the calls' parameters and results.
     return folder / name
-
-
-def _is_pretended_launch(record: Record) -> bool:
-    return type(record) is ContainerRecord and record.reason == FOUND

@@ -16,7 +16,7 @@ from testbed.functions.package import Package
 from testbed.functions.protocols import CallProtocol
 from testbed.functions.timers import MAX_UNFINISHED_CALLS, RUN_BEGINS_AT, next_due
 from testbed.scheduler.async_calls import AsyncCalls
-from testbed.scheduler.async_store import ONE_ATTEMPT, AsyncCall, Handling
+from testbed.scheduler.async_model import ONE_ATTEMPT, AsyncCall, Handling
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.responses import RefusedError

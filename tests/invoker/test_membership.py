@@ -5,7 +5,12 @@ import asyncio
 import pytest
 
 from testbed.api.link import messages
-from testbed.api.link.liveness import HEARTBEAT_S, RECONNECT_S, SCHEDULER_TIMEOUT_S
+from testbed.api.link.liveness import (
+    HEARTBEAT_S,
+    KEEP_CONTAINERS_S,
+    RECONNECT_S,
+    SCHEDULER_TIMEOUT_S,
+)
 from testbed.api.status import EngineInfo
 from testbed.functions.package import Package
 from testbed.invoker import membership
@@ -75,10 +80,10 @@ async def test_leftovers_are_removed_before_the_hello(invoker):
 
 
 @in_virtual_time
-async def test_after_a_link_is_lost_mid_launch_the_invoker_rejoins_empty(invoker):
+async def test_after_an_epoch_ends_mid_launch_the_invoker_rejoins_empty(invoker):
     first_link = await invoker.start_and_stay_joined()
     invoker.engine.hold("start")
-    first_link.send(*LAUNCH)
+    first_link.send(*LAUNCH, messages.EndEpoch())
     first_link.close()
     await settle()
     assert invoker.links == [first_link]
@@ -87,14 +92,14 @@ async def test_after_a_link_is_lost_mid_launch_the_invoker_rejoins_empty(invoker
     await settle()
     assert invoker.engine.sandboxes["c1"].history == ["start", "remove"]
     [hello] = invoker.links[1].take()
-    assert hello.name == "invoker-0"
+    assert (hello.name, hello.is_resuming) == ("invoker-0", False)
 
 
 @in_virtual_time
 async def test_a_stuck_removal_delays_the_rejoin_only_so_long_and_is_not_reported(invoker):
     first_link = await invoker.start_and_stay_joined()
     invoker.engine.hold("remove")
-    first_link.send(*LAUNCH)
+    first_link.send(*LAUNCH, messages.EndEpoch())
     first_link.close()
     await advance(CLEANUP_TIMEOUT_S)
     second_link = invoker.links[1]
@@ -111,7 +116,7 @@ async def test_a_slow_engine_fault_ends_with_its_link(invoker):
     link.send(messages.SlowEngine(3600), *LAUNCH)
     link.close()
     await settle()
-    assert invoker.engine.sandboxes["c1"].history == ["start", "remove"]
+    assert invoker.engine.sandboxes["c1"].history == ["start"]
 
 
 @in_virtual_time
@@ -154,9 +159,40 @@ async def test_an_unreachable_scheduler_is_tried_again(invoker):
 async def test_the_invoker_exits_when_the_schedulers_port_has_closed(invoker):
     link = await invoker.start_and_stay_joined()
     invoker.connect_error = ConnectionRefusedError()
+    link.send(messages.EndEpoch())
     link.close()
     await settle()
     assert invoker.task.result() is None
+
+
+@pytest.mark.parametrize("connect_error", [ConnectionRefusedError(), OSError("no route"), None])
+@in_virtual_time
+async def test_containers_are_kept_only_so_long_for_a_scheduler_that_is_away(
+    invoker, connect_error
+):
+    """With no error, the supervisor's socket takes each connection, and nobody answers."""
+    link = await invoker.start_and_stay_joined()
+    link.send(*LAUNCH)
+    invoker.connect_error = connect_error
+    link.close()
+    await advance(KEEP_CONTAINERS_S - 1)
+    assert invoker.engine.sandboxes["c1"].history == ["start"]
+
+    await advance(1 + RECONNECT_S)
+    assert invoker.engine.sandboxes["c1"].history == ["start", "remove"]
+    assert invoker.task.done() == isinstance(connect_error, ConnectionRefusedError)
+
+
+@in_virtual_time
+async def test_an_invoker_that_was_adopted_keeps_its_link_past_the_limit(invoker):
+    link = await invoker.start_and_stay_joined()
+    link.close()
+    await settle()
+    invoker.links[1].send(messages.SendInventory(), messages.Adopted())
+    for _ in range(round(2 * KEEP_CONTAINERS_S)):
+        invoker.links[1].send(messages.Ping())
+        await advance(1)
+    assert not invoker.links[1].is_closing()
 
 
 @in_virtual_time

@@ -91,7 +91,7 @@ async def test_a_cordon_outlasts_a_rejoin():
     testbed = SchedulerUnderTest()
     invoker = testbed.join()
     invokers = testbed.scheduler.invokers
-    invokers.apply_change(NAME, InvokerChange(cordon=True))
+    invokers.apply_users_change(NAME, InvokerChange(cordon=True))
     invoker.close()
     await settle()
     testbed.join()
@@ -180,7 +180,7 @@ async def test_a_reply_that_crosses_its_callers_hang_up_frees_the_container():
     await settle()
 
     await testbed.start_call()
-    uuid = testbed.scheduler.uuid_of("r2")
+    uuid = testbed.scheduler.continuity.uuid_of("r2")
     assert invoker.take() == [messages.Invoke(invoke.container, "r2", b"{}", uuid)]
 
 

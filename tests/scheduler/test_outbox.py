@@ -43,4 +43,4 @@ async def test_the_invoker_puts_the_pieces_together():
     assert max(sum(map(len, piece.files.values())) for piece in pieces) < 2 * PIECE_BYTES
     link = SchedulerLink(ContainerSet(engine=None, image_cache=None))
     FakePeer(link).send(*written)
-    assert link._packages == {"f": LARGE, "g": SMALL}
+    assert link._code == {"f": messages.Install(LARGE), "g": messages.Install(SMALL)}

@@ -85,7 +85,7 @@ async def test_a_slow_functions_calls_do_not_pile_up():
     deploy(scheduler, every_s=1)
     await advance(30.5)
     assert len(invoker.calls) == MAX_UNFINISHED_CALLS
-    assert scheduler.timers.by_function["f"].skipped == 30 - MAX_UNFINISHED_CALLS
+    assert scheduler.timers.by_function["f"].position.skipped == 30 - MAX_UNFINISHED_CALLS
     await advance(2)
     assert len(invoker.calls) == MAX_UNFINISHED_CALLS + 1
 

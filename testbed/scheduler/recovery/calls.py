@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from testbed.api.link.calls import PLAIN_CALL
 from testbed.api.link.messages import ForgetCall, Reply
-from testbed.scheduler.async_store import AsyncCall
+from testbed.scheduler.async_model import AsyncCall
+from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 from testbed.scheduling.core.records import RequestRecord
@@ -36,30 +37,55 @@ class InterruptedCalls:
 
     def __init__(self, scheduler: Scheduler, calls: Iterable[AsyncCall]) -> None:
         self._scheduler = scheduler
+        self._amendments = scheduler.recorder.amendments
         self._unsent: list[AsyncCall] = []
-        self._sent = defaultdict[str | None, dict[str, AsyncCall]](dict)  # by invoker and request
+        self._sent = defaultdict[str, dict[str, AsyncCall]](dict)  # by invoker and request
+        # A container may still run a request that has ended, as after a timeout.
+        self._ended_requests = {
+            record.request
+            for record in scheduler.records.read(0).entries
+            if type(record) is RequestRecord
+        }
         for call in calls:
             dispatch = call.progress.dispatch
             if dispatch is None:
                 self._unsent.append(call)
             else:
+                assert dispatch.record.invoker is not None
                 self._sent[dispatch.record.invoker][call.attempt.request] = call
+
+    @property
+    def invokers(self) -> set[str]:
+        """Those that may have some of the calls."""
+        return set(self._sent)
+
+    def requests_elsewhere(self, invoker: str) -> set[str]:
+        """Return the requests under way that this invoker cannot be running."""
+        requests = set(self._scheduler.calls)
+        requests.update(
+            call.attempt.request for call in self._unsent if call.progress.retry_at is None
+        )
+        for other in self._sent.keys() - {invoker}:
+            requests.update(self._sent[other])
+        return requests
 
     def expect_running(self, invoker: str, containers: Iterable[SurvivingContainer]) -> None:
         """Get ready for the answers to the requests that the core is about to adopt."""
-        scheduler = self._scheduler
         for container in containers:
             for request in container.running:
                 call = self._sent[invoker].get(request)
                 if call is None:
-                    pending = scheduler.new_call(container.function, b"", PLAIN_CALL, request)
-                    scheduler.calls[request] = pending
-                    scheduler.amendments[request] = _mark_caller_lost
+                    self._expect_callerless(request, container.function)
                 else:
-                    scheduler.calls[request] = call.attempt
-                    scheduler.amendments[request] = partial(
-                        _restore_start, _record_at_dispatch(call)
-                    )
+                    self._scheduler.calls[request] = call.attempt
+                    self._amendments[request] = partial(_restore_start, call)
+
+    def _expect_callerless(self, request: str, function: str) -> None:
+        pending = self._scheduler.new_call(function, b"", PLAIN_CALL, request)
+        pending.before_run = _refuse_to_run
+        self._scheduler.calls[request] = pending
+        has_ended = request in self._ended_requests
+        self._amendments[request] = _discard if has_ended else _mark_caller_lost
 
     def settle_resumed(
         self,
@@ -79,7 +105,7 @@ class InterruptedCalls:
         running = {request for container in containers for request in container.running}
         for request in running - scheduler.core.cluster.requests.keys():
             scheduler.calls.pop(request, None)
-            scheduler.amendments.pop(request, None)
+            self._amendments.pop(request, None)
 
         epoch = scheduler.invokers.known[invoker].hello.epoch
         for request, call in sent.items():
@@ -91,6 +117,7 @@ class InterruptedCalls:
             elif request in unanswered or call.progress.dispatch.epoch != epoch:
                 self._end_as_lost(call)
             else:
+                scheduler.async_calls.mark_unsent(call)
                 self._unsent.append(call)
 
     def give_up_on(self, invoker: str) -> None:
@@ -108,7 +135,7 @@ class InterruptedCalls:
                 scheduler.async_calls.await_retry(call)
             else:
                 amendment = partial(_restore_arrival, call.progress.arrived_at)
-                scheduler.amendments[call.attempt.request] = amendment
+                self._amendments[call.attempt.request] = amendment
                 scheduler.async_calls.start_attempt(call)
 
     def _end_with_reply(self, call: AsyncCall, reply: Reply) -> None:
@@ -122,7 +149,7 @@ class InterruptedCalls:
     def _end(self, call: AsyncCall, run_s: float, failure: Failure | None) -> None:
         scheduler = self._scheduler
         record = replace(_record_at_dispatch(call), at=scheduler.now, run_s=run_s, failure=failure)
-        scheduler.record(record)
+        scheduler.recorder.record(record)
         scheduler.answer(call.attempt, record)
 
 
@@ -131,27 +158,41 @@ def _record_at_dispatch(call: AsyncCall) -> RequestRecord:
     progress = call.progress
     if progress.dispatch is None:
         record = RequestRecord(0.0, progress.request, call.attempt.function, progress.arrived_at)
-        record.origin, record.parent = progress.caller
-        record.is_async = True
-        return record
-    record = replace(progress.dispatch.record)
-    _restore_arrival(progress.arrived_at, record)  # It may have waited through an earlier restart.
+    else:
+        record = replace(progress.dispatch.record)
+        # It may have waited through an earlier restart.
+        _restore_arrival(progress.arrived_at, record)
+    record.origin, record.parent = progress.caller
+    record.is_async = True
     return record
+
+
+def _refuse_to_run(so_far: RequestRecord) -> None:
+    """The core moves a call whose container fails before it begins, but its parameters are gone."""
+    raise RefusedError(CALLER_LOST.kind, CALLER_LOST.message)
 
 
 # The core knows a request only from the restart on, so these amend the record that it makes.
 
 
-def _restore_arrival(arrived_at: float, record: RequestRecord) -> None:
+def _restore_arrival(arrived_at: float, record: RequestRecord) -> bool:
     record.queue_s += record.arrived_at - arrived_at
     record.arrived_at = arrived_at
+    return True
 
 
-def _restore_start(at_dispatch: RequestRecord, record: RequestRecord) -> None:
+def _restore_start(call: AsyncCall, record: RequestRecord) -> bool:
+    at_dispatch = _record_at_dispatch(call)
     for name in RequestRecord.__struct_fields__:
         if name not in ("at", "run_s", "failure"):
             setattr(record, name, getattr(at_dispatch, name))
+    return True
 
 
-def _mark_caller_lost(record: RequestRecord) -> None:
+def _mark_caller_lost(record: RequestRecord) -> bool:
     record.failure = record.failure or CALLER_LOST
+    return True
+
+
+def _discard(record: RequestRecord) -> bool:
+    return False

@@ -21,6 +21,10 @@ class OpenContainers:
                 if record.phase is Phase.GONE:
                     del self._last_records[record.container]
 
+    @property
+    def invokers(self) -> set[str]:
+        return {record.invoker for record in self._last_records.values()}
+
     def close_unadopted(self, invoker: str) -> None:
         scheduler = self._scheduler
         cluster = scheduler.core.cluster
@@ -30,4 +34,4 @@ class OpenContainers:
             if last.container not in cluster.containers:
                 gone = replace(last, at=scheduler.now, phase=Phase.GONE, reason=RESTARTED)
                 gone.reserved = cluster.reserved
-                scheduler.record(gone)
+                scheduler.recorder.record(gone)

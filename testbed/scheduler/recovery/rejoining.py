@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from testbed.api.link import messages
 from testbed.api.link.liveness import REJOIN_TIMEOUT_S, REJOIN_WAIT_S
-from testbed.scheduler.async_calls import RestoreHandling
+from testbed.scheduler.async_model import RestoreHandling
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.recovery.calls import InterruptedCalls
 from testbed.scheduler.recovery.records import OpenContainers
@@ -32,6 +32,18 @@ class Resumption:
     link: Link
     replies: dict[str, messages.Reply] = field(default_factory=dict)  # by request
     inventory: messages.Inventory | None = None
+
+    @property
+    def containers(self) -> list[SurvivingContainer]:
+        return self.inventory.containers if self.inventory else []
+
+    @property
+    def container_ids(self) -> list[str]:
+        return [container.id for container in self.containers]
+
+    @property
+    def request_ids(self) -> list[str]:
+        return [request for container in self.containers for request in container.running]
 
 
 class Recovery:
@@ -63,9 +75,13 @@ class Recovery:
             if type(record) is RequestRecord and record.function in scheduler.packages:
                 scheduler.handle(events.RequestRecalled(record))
         was_injected = self._faults.has_killed_scheduler
-        scheduler.record(RestartRecord(scheduler.now, exit_reason, was_injected))
+        scheduler.recorder.record(RestartRecord(scheduler.now, exit_reason, was_injected))
         scheduler.handle(events.SchedulerRestarted())
         self._faults.resume()
+        # The last scheduler may have died between an invoker's loss and the end of its calls.
+        in_use = self._calls.invokers | self._open_containers.invokers
+        for name in sorted(in_use - set(self._invokers.awaited)):
+            self._write_off(name)
 
     async def gather_invokers(self) -> None:
         """Return once callers may be served."""
@@ -83,11 +99,34 @@ class Recovery:
         return known is not None and known.is_awaited and known.hello.epoch == hello.epoch
 
     def inventory_received(self, resumption: Resumption) -> None:
+        name = resumption.hello.name
         if not self.may_resume(resumption.hello):  # It has been given up on meanwhile.
             resumption.link.end_epoch()
             return
-        self._resumptions[resumption.hello.name] = resumption
+        if self._has_sound_ids(resumption):
+            self._resumptions[name] = resumption
+        else:
+            logger.warning("%s lists containers or calls that cannot be its own", name)
+            resumption.link.end_epoch()
+            self._give_up_on(name)
         self._go_on()
+
+    def _has_sound_ids(self, resumption: Resumption) -> bool:
+        """The core trusts that no two containers, and no two requests, ever have the same id."""
+        name = resumption.hello.name
+        taken = self._calls.requests_elsewhere(name)
+        taken.update(self._scheduler.core.cluster.containers)
+        for other in self._resumptions.values():
+            if other.hello.name != name:
+                taken.update(other.container_ids, other.request_ids)
+
+        ids = resumption.container_ids + resumption.request_ids
+        is_earlier_id = self._scheduler.continuity.is_earlier_id
+        return (
+            len(set(ids) - taken) == len(ids)
+            and all(is_earlier_id(each, "c") for each in resumption.container_ids)
+            and all(is_earlier_id(each, "r") for each in resumption.request_ids)
+        )
 
     def link_lost(self, resumption: Resumption) -> None:
         """The invoker still has all that it sent, and may try again."""
@@ -119,6 +158,9 @@ class Recovery:
         self._resumptions.pop(name, None)
         self._faults.injector.invoker_lost(name)
         self._invokers.mark_lost(name)
+        self._write_off(name)
+
+    def _write_off(self, name: str) -> None:
         self._calls.give_up_on(name)
         self._open_containers.close_unadopted(name)
 
@@ -130,6 +172,7 @@ class Recovery:
         self._calls.restart_unsent()
         if not self._invokers.awaited:
             self._faults.injector.scheduler_back()
+            self._scheduler.continuity.mark_recovered()
 
     def _adopt(self, resumptions: list[Resumption]) -> None:
         scheduler = self._scheduler
@@ -141,7 +184,8 @@ class Recovery:
             containers = self._remove_outdated(resumption)
             self._calls.expect_running(hello.name, containers)
             event.invokers.append((spec, containers))
-        scheduler.adopt(event)
+        with scheduler.recorder.adopting():
+            scheduler.handle(event)
 
         for resumption, (spec, containers) in zip(resumptions, event.invokers, strict=True):
             assert resumption.inventory is not None
@@ -154,9 +198,8 @@ class Recovery:
 
     def _remove_outdated(self, resumption: Resumption) -> list[SurvivingContainer]:
         """Return the others, which run a function as it is deployed now."""
-        assert resumption.inventory is not None
         current = []
-        for container in resumption.inventory.containers:
+        for container in resumption.containers:
             if container.revision == self._scheduler.revisions.of(container.function):
                 current.append(container)
             else:

@@ -43,7 +43,7 @@ class Database:
         self._path = path
         self._staged: dict[tuple[str, str], bytes | None] = {}  # None stands for a deletion
         self._after_commit: list[Callable[[], None]] = []
-        self._is_failing = False
+        self.is_failing = False  # The latest commit failed.
         with self._reading():
             self._connection = sqlite3.connect(path or ":memory:", timeout=LOCK_TIMEOUT_S)
             self._connection.executescript(f"""
@@ -73,11 +73,11 @@ class Database:
                         self._connection.execute(UPSERT, (kind, key, document))
         except sqlite3.Error as error:
             message = f"cannot write {self._path}: {error}"
-            if not self._is_failing:
+            if not self.is_failing:
                 logger.warning("%s", message)
-            self._is_failing = True
+            self.is_failing = True
             raise RefusedError(ErrorKind.STORAGE_FAILED, message) from None
-        self._is_failing = False
+        self.is_failing = False
         self._staged.clear()
         actions = self._after_commit
         self._after_commit = []

@@ -38,7 +38,7 @@ class Rig:
 
     def send(self):
         deployments = Deployments(self.scheduler, SimpleNamespace())
-        event = Event(self.scheduler, deployments, self.scheduler.packages["f"], LATEST)
+        event = Event.new(self.scheduler, deployments, self.scheduler.packages["f"], LATEST)
         return event.submit(b"[1]", OUTSIDE_CALLER, PLAIN_CALL, needs_token=False).id
 
     def records(self, function="f"):
@@ -65,7 +65,8 @@ async def test_an_error_is_retried_after_one_minute_and_then_two_under_one_id():
         (60, "retry", "r1"),
         (180, "retry", "r2"),
     ]
-    assert {call.uuid for call in rig.invoker.calls} == {rig.scheduler.uuid_of(request_id)}
+    uuid = rig.scheduler.continuity.uuid_of(request_id)
+    assert {call.uuid for call in rig.invoker.calls} == {uuid}
     assert rig.scheduler.async_calls.get(request_id).attempts == 3
 
 

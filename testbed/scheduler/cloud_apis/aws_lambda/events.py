@@ -11,7 +11,7 @@ from testbed.api.link.calls import MAX_BODY_BYTES, CallOptions
 from testbed.functions.package import Package
 from testbed.invoker.translation.json_values import as_json
 from testbed.scheduler.async_calls import BUSY_KINDS
-from testbed.scheduler.async_store import AsyncCall, Handling
+from testbed.scheduler.async_model import AsyncCall, Handling
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.cloud_apis.aws_lambda.errors import LambdaError
@@ -76,10 +76,21 @@ class Event(Handling):
         return self._state
 
     def submit(
-        self, payload: bytes, caller: Caller, options: CallOptions, needs_token: bool
+        self,
+        payload: bytes,
+        caller: Caller,
+        options: CallOptions,
+        needs_token: bool,
+        is_follow_up: bool = False,
     ) -> AsyncCall:
         return self._scheduler.async_calls.submit(
-            self._name, payload, caller, needs_token=needs_token, handling=self, options=options
+            self._name,
+            payload,
+            caller,
+            needs_token=needs_token,
+            handling=self,
+            options=options,
+            is_follow_up=is_follow_up,
         )
 
     def accepts_despite(self, failure: Failure) -> bool:
@@ -131,7 +142,9 @@ class Event(Handling):
         destination = self._deployments.get(name)
         event = Event.new(self._scheduler, self._deployments, destination, qualifier)
         caller = Caller(Origin.FUNCTION, call.attempt.request)
-        event.submit(record, caller, CallOptions(MAX_BODY_BYTES), call.needs_token)
+        event.submit(
+            record, caller, CallOptions(MAX_BODY_BYTES), call.needs_token, is_follow_up=True
+        )
 
     def _invocation_record(self, call: AsyncCall, outcome: Outcome, package: Package) -> bytes:
         failure = outcome.record.failure

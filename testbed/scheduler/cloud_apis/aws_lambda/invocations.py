@@ -13,8 +13,8 @@ from testbed.api import models
 from testbed.api.link.calls import MAX_BODY_BYTES, MIB, CallOptions
 from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
+from testbed.scheduler.async_model import AsyncCall
 from testbed.scheduler.async_routes import shows_token
-from testbed.scheduler.async_store import AsyncCall
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.calls import Outcome

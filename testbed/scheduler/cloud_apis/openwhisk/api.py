@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import hdrs, web
 
 from testbed.scheduler.access import AccessControl
-from testbed.scheduler.async_store import Handling
+from testbed.scheduler.async_model import Handling
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.cloud_apis.access import ClientAccess
 from testbed.scheduler.cloud_apis.openwhisk.catalog import Catalog

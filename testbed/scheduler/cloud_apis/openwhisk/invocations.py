@@ -9,7 +9,7 @@ from aiohttp import web
 from testbed.api.models import MAX_PARAMS_BYTES, REQUEST_ID_HEADER
 from testbed.functions.package import Package
 from testbed.scheduler import queries
-from testbed.scheduler.async_store import AsyncCall, Handling
+from testbed.scheduler.async_model import AsyncCall, Handling
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.calls import Outcome
@@ -73,7 +73,8 @@ class Invocations:
             for activation in self._activations.newest_first()
             if since <= activation.start <= upto and query.get("name", "") in ("", activation.path)
         ]
-        page = protocol.page_of(request, matching)
+        ended = [activation for activation in matching if not self._is_unfinished(activation.id)]
+        page = protocol.page_of(request, ended)
         if not queries.flag(query, "docs"):
             return json_response([activation.summary for activation in page])
         for activation in page:
@@ -94,17 +95,17 @@ class Invocations:
         return json_response({"logs": activation.document()["logs"]})
 
     def _find(self, activation_id: str) -> Activation:
+        if self._is_unfinished(activation_id):
+            raise protocol.not_found_error("that activation has not ended yet")
         activation = self._activations.find(activation_id)
         if activation is None:
-            raise protocol.not_found_error(self._why_missing(activation_id))
+            raise protocol.not_found_error(self._activations.why_missing(activation_id))
         return activation
 
-    def _why_missing(self, activation_id: str) -> str:
+    def _is_unfinished(self, activation_id: str) -> bool:
         request_id = "r" + activation_id[-UUID_NUMBER_DIGITS:].lstrip("0")
-        is_unfinished = request_id in self._scheduler.async_calls.unfinished
-        if is_unfinished and activation_id == _activation_id(self._scheduler, request_id):
-            return "that activation has not ended yet"
-        return self._activations.why_missing(activation_id)
+        call = self._scheduler.async_calls.find_unfinished(request_id)
+        return call is not None and activation_id == _activation_id(self._scheduler, request_id)
 
 
 class _InvocationState(msgspec.Struct):
