@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
+from typing import Any
 
 import msgspec
 
@@ -37,7 +38,7 @@ class Activation:
     start: int  # milliseconds since the epoch
     status: Status
     result: bytes  # JSON
-    summary: Document
+    summary: dict[str, Any]  # msgspec cannot decode the `object` of a `Document`.
     logs: bytes = b"[]"  # JSON
     is_stored: bool = False  # Its caller got only its id, so it must outlast a restart.
 
