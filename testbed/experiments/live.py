@@ -49,6 +49,7 @@ from testbed.results.folder import (
 from testbed.results.lag import LagBounds
 from testbed.results.metrics import Distribution
 from testbed.results.provenance import Provenance, provenance_of
+from testbed.results.restarts import mark_cut_off_requests
 from testbed.results.rows import CSV_HEADER, LOAD, Row, csv_lines, join_rows, request_records_for
 from testbed.results.summary import Summary, summarise
 from testbed.scheduling.core.records import RequestRecord
@@ -178,6 +179,7 @@ def run_on(
     records = observation.records
     sent_for_s = load.ended.length_s if load.ended else 0.0
     warmup_s = float(workload.file.warmup)
+    cut_off_at = mark_cut_off_requests(load, records, workload.file.faults or [])
     load_rows, row_problems = join_rows(load, records, warmup_s)
     fail_client_errors(load_rows, load)
     requests = [record for record in records if isinstance(record, RequestRecord)]
@@ -189,6 +191,8 @@ def run_on(
     aggregator = _aggregator_for(workload, before_deploy, first_record)
     aggregator.add_rows(rows, request_records_for(rows, records), uncontended_s)
     aggregator.add_records(records)
+    for at in cut_off_at:
+        aggregator.faults.add_failure(at)
     problems = observation.problems + row_problems
     emulation = _emulation_summary(status, observation)
     summary = summarise(

@@ -17,7 +17,7 @@ from testbed.loadgen.generator import LoadGenerator
 from testbed.results.folder import LOG_FILE
 from testbed.results.summary import INTERRUPTED
 from testbed.scheduling.core.outcomes import ErrorKind, Failure, Origin
-from testbed.scheduling.core.records import InvokerRecord, Record, RequestRecord
+from testbed.scheduling.core.records import InvokerRecord, Record, RequestRecord, RestartRecord
 from testbed.util.errors import UnavailableError
 from testbed.util.text import plural
 
@@ -133,6 +133,9 @@ class _RecordReader:
                 self._load_answered += record.origin is Origin.LOAD
                 if record.failure and record.failure.kind is ErrorKind.POLICY_FAILED:
                     self.policy_has_failed = True
+            elif isinstance(record, RestartRecord) and not record.injected:
+                # Records may be missing, so the rest of the load would be sent in vain.
+                raise UnavailableError(f"the scheduler restarted: {record.reason}")
         self._progress.reached(self._load_answered)
         if self._next_lag is not None:
             lags = self._client.lags_s(self._next_lag)

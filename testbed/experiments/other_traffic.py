@@ -8,7 +8,7 @@ from testbed.loadgen.exchange import NO_REPLY
 from testbed.observability.critical_path import CallTrees
 from testbed.results.chains import load_began_at
 from testbed.results.rows import CUT_SHORT, Row
-from testbed.scheduling.core.outcomes import Origin
+from testbed.scheduling.core.outcomes import ErrorKind, Origin
 from testbed.scheduling.core.records import Record, RequestRecord
 from testbed.util.text import format_list, plural
 from testbed.workload.schema import WorkloadFile
@@ -81,7 +81,8 @@ def _other_calls(
     scheduler = after.scheduler
     unanswered = max(0, scheduler.queued + scheduler.running - scheduler.async_calls)
     # An id comes with the reply, so these calls of the run's own cannot be told from others.
-    own_without_id = sum(row.outcome in (NO_REPLY, CUT_SHORT) for row in rows)
+    without_reply = (NO_REPLY, CUT_SHORT, ErrorKind.SCHEDULER_LOST)
+    own_without_id = sum(row.id is None and row.outcome in without_reply for row in rows)
     return answered + unanswered - own_without_id
 
 

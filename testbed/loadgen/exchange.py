@@ -27,6 +27,7 @@ class AdminAction(Struct, array_like=True):
     method: str
     path: str
     body: bytes
+    kills_scheduler: bool = False
 
 
 class ClientSample(Struct, array_like=True, gc=False):
@@ -38,7 +39,7 @@ class ClientSample(Struct, array_like=True, gc=False):
     request: str | None  # the id that the scheduler gave the request
     outcome: str  # as the testbed judges it, so a function's own 404 is OK
     status: int = 0  # of a function's own reply by the gateway
-    refusal: str = ""  # why the testbed refused the request before it reached the core
+    refusal: str = ""  # why it failed, if no record of the scheduler's can say
 
 
 # The open loop, which sends a schedule.

@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from testbed.api.models import gang_query
+from testbed.faults.spec import Action
 from testbed.loadgen.exchange import (
     EVENTS_FILE,
     PLAN_FILE,
@@ -67,7 +68,8 @@ def admin_action_for(entry: TimedChange | TimedFault) -> AdminAction:
     body = msgspec.json.encode(entry.untimed(), enc_hook=str)
     if isinstance(entry, TimedChange):
         return AdminAction(at_s, "PATCH", f"/v1/invokers/{entry.invoker}?force=true", body)
-    return AdminAction(at_s, "POST", "/v1/faults", body)
+    kills_scheduler = entry.action is Action.KILL_SCHEDULER
+    return AdminAction(at_s, "POST", "/v1/faults", body, kills_scheduler)
 
 
 class LoadGenerator(ABC):

@@ -22,7 +22,7 @@ from testbed.observability.explain_container import (
 from testbed.observability.history import ContainerHistory, RunHistory
 from testbed.observability.lifetimes import Lifetimes
 from testbed.scheduling.core.lifecycle import AVAILABLE, LIVE, Phase
-from testbed.scheduling.core.outcomes import COLD_STARTS, ColdReason, Origin, Start
+from testbed.scheduling.core.outcomes import COLD_STARTS, ColdReason, ErrorKind, Origin, Start
 from testbed.scheduling.core.records import RequestRecord
 from testbed.util.text import format_duration, format_list, plural
 
@@ -67,6 +67,7 @@ class Explainer:
             "The choice": writer.choice(),
             "The wait": writer.wait(client_latency_ms),
             "Faults": writer.faults(),
+            "The restart": writer.restarts(client_latency_ms),
             "The failure": chain.failure(),
             "The chain": chain.summary(self.parents_of_unanswered),
         }
@@ -206,6 +207,21 @@ class _ExplanationWriter:
         for fault in self._history.faults.values():
             if fault.began_at <= self._request.at and self._arrived_at <= fault.recovered_at:
                 yield f'"{fault.title}" was injected at {self._time(fault.began_at)}.'
+
+    def restarts(self, client_latency_ms: float | None) -> Iterator[str]:
+        request = self._request
+        # While there is no scheduler, a new connection waits, and only its client can tell.
+        sent_at = min(self._arrived_at, request.at - (client_latency_ms or 0) / 1e3)
+        earlier = [restart for restart in self._history.restarts if restart.at <= request.at]
+        is_lost = request.failure is not None and request.failure.kind is ErrorKind.SCHEDULER_LOST
+        for restart in earlier:
+            when = f"the scheduler's restart at {self._time(restart.at)} ({restart.reason})"
+            if is_lost and restart is earlier[-1]:
+                yield f"It was lost to {when}."
+            elif self._waited_until < restart.at:
+                yield f"It ran on through {when}."
+            elif sent_at < restart.at:
+                yield f"It waited through {when}."
 
     def _find_phases_on_arrival(self) -> dict[ContainerHistory, Phase]:
         """The phase of each live container that the function had when the request arrived."""

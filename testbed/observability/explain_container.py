@@ -86,6 +86,8 @@ def describe_victims(history: RunHistory, container: ContainerHistory) -> Iterat
 
 def describe_removal(container: ContainerHistory, when: str) -> str:
     """For example, "was evicted at 2.0 s, to make room for c2 of resize"."""
+    if container.was_lost_in_restart:
+        return f"was lost in the scheduler's restart, at {when}"
     text = f"{REMOVAL_PHRASES.get(container.removal_reason, 'was removed')} at {when}"
     if container.claimed_by:
         text += f", to make room for {full_name(container.claimed_by)}"
@@ -93,6 +95,8 @@ def describe_removal(container: ContainerHistory, when: str) -> str:
 
 
 def describe_time_unused(container: ContainerHistory) -> Iterator[str]:
+    if container.was_lost_in_restart:
+        return
     step = container.phases.index(Phase.REMOVING)
     while step > 0 and container.phases[step - 1] in AVAILABLE:
         step -= 1

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from math import inf
 
 from testbed.scheduling.core.lifecycle import Phase
+from testbed.scheduling.core.outcomes import ColdReason
 from testbed.scheduling.core.records import (
     FOUND,
+    RESTARTED,
     TOOK_STEM_CELL,
     ContainerRecord,
     FaultRecord,
     Record,
     RequestRecord,
+    RestartRecord,
     StemCellRecord,
 )
 
@@ -44,6 +47,7 @@ class ContainerHistory:
     removed_at: float = inf
     removal_reason: str = ""  # a `ColdReason`
     removal_rule: str = ""  # the policy's own words for why it went
+    was_lost_in_restart: bool = False
     claimed_by: "ContainerHistory | None" = None  # the launch that claimed its memory
 
     @property
@@ -92,6 +96,7 @@ class RunHistory:
         self.victims = defaultdict[ContainerHistory, list[ContainerHistory]](list)
         self.requests: dict[str, RequestRecord] = {}
         self.faults: dict[int, FaultHistory] = {}
+        self.restarts: list[RestartRecord] = []
         # The reserved memory changed to `reserved_bytes[n]` at `reserved_times[n]`.
         self.reserved_times = array("d")
         self.reserved_bytes = array("q")
@@ -119,6 +124,8 @@ class RunHistory:
                 self.requests[record.request] = record
             elif type(record) is FaultRecord:
                 self._note_fault(record)
+            elif type(record) is RestartRecord:
+                self.restarts.append(record)
 
     def _add_container(self, record: PhaseRecord) -> ContainerHistory:
         function = record.function if isinstance(record, ContainerRecord) else None
@@ -141,6 +148,10 @@ class RunHistory:
             container.launch_reason = record.reason
         elif record.reason == TOOK_STEM_CELL:
             container.took_stem_cell = True
+        elif record.reason == RESTARTED and not container.removal_reason:
+            container.removed_at = record.at
+            container.removal_reason = ColdReason.CRASHED
+            container.was_lost_in_restart = True
         elif record.phase is Phase.REMOVING:
             container.removed_at = record.at
             container.removal_reason = record.reason

@@ -18,13 +18,14 @@ from testbed.results.recovery import FaultLog, slowest_recovery_s
 from testbed.results.rows import Row
 from testbed.results.tally import CallTally
 from testbed.scheduling.core.lifecycle import BUSY, IDLE, Phase
-from testbed.scheduling.core.outcomes import ColdReason, Start
+from testbed.scheduling.core.outcomes import ColdReason, ErrorKind, Start
 from testbed.scheduling.core.records import (
     ContainerRecord,
     FaultRecord,
     MoveRecord,
     Record,
     RequestRecord,
+    RestartRecord,
     StartRecord,
     StemCellRecord,
 )
@@ -126,6 +127,8 @@ class Aggregator:
                 self.moves[record.reason] += 1
             elif type(record) is FaultRecord:
                 self.faults.add(record)
+            elif type(record) is RestartRecord:
+                self.faults.add_restart(record.at)
 
     def metrics(self, warmup_end_s: float, load_end_s: float) -> Metrics:
         load = self.tally.of_load()
@@ -170,7 +173,10 @@ class Aggregator:
         for record in records:
             if record.failure:
                 self.failure_examples[record.failure.kind] = record.failure.message
-                self.faults.add_failure(record.at)
+                if record.failure.kind is ErrorKind.SCHEDULER_LOST:
+                    self.faults.add_lost_call(record.at)
+                else:
+                    self.faults.add_failure(record.at)
 
     def _count_calls(self, calls: Calls) -> None:
         self.tally.add(calls.kinds)

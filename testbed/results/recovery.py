@@ -33,12 +33,21 @@ class FaultLog:
     def __init__(self) -> None:
         self.load_began_at: float | None = None
         self._failure_times = array("d")
+        self._lost_call_times = array("d")
+        self._restart_times: list[float] = []
         # Both are keyed by the fault's number.
         self._titles: dict[int, str] = {}
         self._stage_times: dict[int, StageTimes] = defaultdict(dict)
 
     def add_failure(self, at: float) -> None:
         self._failure_times.append(at)
+
+    def add_lost_call(self, at: float) -> None:
+        """A call that a restart cut off may run on past the recovery, and is recorded only then."""
+        self._lost_call_times.append(at)
+
+    def add_restart(self, at: float) -> None:
+        self._restart_times.append(at)
 
     def add(self, record: FaultRecord) -> None:
         self._titles.setdefault(record.fault, record.title)
@@ -47,12 +56,17 @@ class FaultLog:
     def outcomes(self) -> list[FaultOutcome]:
         if not self._stage_times:
             return []
-        failure_times = sorted(self._failure_times)
+        failure_times = sorted(
+            [*self._failure_times, *map(self._restart_by, self._lost_call_times)]
+        )
         return [
             self._outcome(self._titles[number], times, failure_times)
             for number, times in self._stage_times.items()
             if "began" in times
         ]
+
+    def _restart_by(self, time: float) -> float:
+        return max((at for at in self._restart_times if at <= time), default=time)
 
     def _outcome(
         self, title: str, times: StageTimes, failure_times: Sequence[float]

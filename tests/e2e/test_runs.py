@@ -202,4 +202,4 @@ def test_the_next_command_cleans_up_after_a_run_whose_every_process_was_killed(c
 def test_a_run_whose_scheduler_dies_is_invalid(run):
     run.scheduler.kill()
     assert run.command.wait() == 3
-    assert "scheduler was killed by signal 9" in run.command.stderr.read()
+    assert "restarted: scheduler was killed by signal 9" in run.command.stderr.read()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from http import HTTPStatus
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
@@ -17,6 +18,7 @@ from testbed.scheduling.core.outcomes import ErrorKind
 from testbed.workload.locust_suite import FATAL_PREFIX
 
 ADMIN_TIMEOUT_S = 30
+RESTART_POLL_S = 0.05
 STDIN_FD = 0
 
 
@@ -64,14 +66,34 @@ def send_admin_actions(actions: list[AdminAction], url: str, token: str) -> None
     for action in actions:
         gevent.sleep(max(0.0, started_at + action.at_s - perf_counter()))
         try:
+            restarts = _restarts(session, url) if action.kills_scheduler else None
             reply = session.request(
                 action.method, url + action.path, data=action.body, timeout=ADMIN_TIMEOUT_S
             )
             problem = "" if reply.ok else reply.text
+            if reply.ok and restarts is not None:
+                _wait_for_restart(session, url, restarts)
         except requests.RequestException as error:
             problem = str(error)
         if problem:
             abort(f"{action.path} failed at {action.at_s:g}s: {problem}")
+
+
+def _restarts(session: requests.Session, url: str) -> int:
+    reply = session.get(f"{url}/v1/status", timeout=ADMIN_TIMEOUT_S)
+    reply.raise_for_status()
+    return int(reply.json()["scheduler"]["restarts"])
+
+
+def _wait_for_restart(session: requests.Session, url: str, restarts_before: int) -> None:
+    """The scheduler answers for a moment before it dies, and would take the next action with it."""
+    deadline = perf_counter() + ADMIN_TIMEOUT_S
+    while perf_counter() < deadline:
+        gevent.sleep(RESTART_POLL_S)
+        with suppress(requests.ConnectionError):
+            if _restarts(session, url) > restarts_before:
+                return
+    abort(f"the scheduler was not back {ADMIN_TIMEOUT_S} s after it was killed")
 
 
 def _admin_session(token: str) -> requests.Session:

@@ -4,9 +4,7 @@ from msgspec.structs import replace
 
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.lifecycle import Phase
-from testbed.scheduling.core.records import ContainerRecord, StemCellRecord
-
-RESTARTED = "scheduler restarted"
+from testbed.scheduling.core.records import RESTARTED, ContainerRecord, StemCellRecord
 
 
 class OpenContainers:

@@ -10,6 +10,7 @@ from testbed.scheduling.core.outcomes import ColdReason, Failure, Origin, Start
 from testbed.scheduling.core.specs import DEFAULT_IMAGE
 
 TOOK_STEM_CELL = "took a stem cell"  # the reason for a `starting` that creates no container
+RESTARTED = "scheduler restarted"  # why a container is `gone` that was never `removing`
 FOUND = "found"  # the reason for each step of a container that ran already, so none takes time
 
 

@@ -1,0 +1,61 @@
+"""Only the requests that an injected kill cut off are put down to it."""
+
+import pytest
+
+from testbed.faults.spec import Action
+from testbed.loadgen.exchange import ClientSample
+from testbed.loadgen.generator import LoadResult
+from testbed.results.recovery import FaultLog
+from testbed.results.restarts import mark_cut_off_requests
+from testbed.scheduling.core.records import FaultRecord, RequestRecord, RestartRecord
+from testbed.util.quantities import Duration
+from testbed.workload.arrivals import Arrival
+from testbed.workload.schema import TimedFault
+
+# The load begins at 100 on the scheduler's clock.
+ANSWERED = RequestRecord(100.1, "r1", "f", arrived_at=100)
+KILL = FaultRecord(103, 1, "kill-scheduler", "began")
+RESTART = RestartRecord(103.5, "killed", injected=True)
+
+
+def outcome_of(sent_s, failed_s, records, outcome="no_reply", faults=()):
+    sample = ClientSample(1, 0, failed_s - sent_s, None, outcome)
+    schedule = [Arrival(0, "f"), Arrival(sent_s, "f")]
+    load = LoadResult(schedule, [ClientSample(0, 0, 0.1, "r1", "ok"), sample])
+    cut_off_at = mark_cut_off_requests(load, records, faults)
+    assert cut_off_at == ([RESTART.at] if sample.outcome == "scheduler_lost" else [])
+    return sample.outcome
+
+
+@pytest.mark.parametrize(
+    ("sent_s", "failed_s", "before", "after"),
+    [
+        (1.0, 3.02, "no_reply", "scheduler_lost"),
+        (1.0, 3.02, "locust_failure", "scheduler_lost"),
+        (1.0, 3.02, "unknown_route", "unknown_route"),
+        (1.0, 2.5, "no_reply", "no_reply"),
+        (3.6, 3.7, "no_reply", "no_reply"),
+        (3.2, 60.0, "no_reply", "no_reply"),
+    ],
+)
+def test_a_request_is_lost_if_it_failed_at_the_kill(sent_s, failed_s, before, after):
+    assert outcome_of(sent_s, failed_s, [ANSWERED, KILL, RESTART], before) == after
+
+
+def test_a_crash_excuses_nothing():
+    assert outcome_of(1, 3.02, [ANSWERED, KILL, RestartRecord(103.5, "crashed")]) == "no_reply"
+
+
+def test_the_kill_gives_the_clock_if_no_request_was_answered():
+    faults = [TimedFault(action=Action.KILL_SCHEDULER, at=Duration(3))]
+    assert outcome_of(1, 3.02, [KILL, RESTART], faults=faults) == "scheduler_lost"
+
+
+def test_a_lost_call_counts_against_the_kill_although_it_ends_after_the_recovery():
+    log = FaultLog()
+    log.add(KILL)
+    log.add_restart(RESTART.at)
+    log.add(FaultRecord(104, 1, "kill-scheduler", "recovered"))
+    log.add_lost_call(110)
+    log.add_failure(110)
+    assert [fault.failed for fault in log.outcomes()] == [1]
