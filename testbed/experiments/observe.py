@@ -68,7 +68,7 @@ def observe(
     `exit_reason` says why the testbed has stopped, or returns None while it is running.
     `first_lag` is None unless launches are emulated.
     """
-    reader = _RecordReader(client, first_record, first_lag, progress)
+    reader = _RecordReader(client, generator, first_record, first_lag, progress)
     observation = Observation(reader.records, lags_s=reader.lags_s)
     observation.wait(client.wait_for_launches, "before the load")  # Stem cells may be starting.
     first_log_line = client.logs(start=sys.maxsize).next
@@ -109,7 +109,12 @@ class _RecordReader:
     """Holds the records read so far. The scheduler keeps only its latest, so they are polled."""
 
     def __init__(
-        self, client: Client, first_record: int, first_lag: int | None, progress: Progress
+        self,
+        client: Client,
+        generator: LoadGenerator,
+        first_record: int,
+        first_lag: int | None,
+        progress: Progress,
     ) -> None:
         self.records: list[Record] = []
         self.lags_s: list[float] = []
@@ -117,6 +122,7 @@ class _RecordReader:
         self._load_answered = 0
         self.policy_has_failed = False
         self._client = client
+        self._is_scheduled = generator.request_count is not None
         self._next_record = first_record
         self._next_lag = first_lag
         self._progress = progress
@@ -130,7 +136,7 @@ class _RecordReader:
         for record in page.entries:
             if isinstance(record, RequestRecord):
                 self.requests_answered += 1
-                self._load_answered += record.origin is Origin.LOAD
+                self._load_answered += self._is_of_load(record)
                 if record.failure and record.failure.kind is ErrorKind.POLICY_FAILED:
                     self.policy_has_failed = True
             elif isinstance(record, RestartRecord) and not record.injected:
@@ -141,6 +147,10 @@ class _RecordReader:
             lags = self._client.lags_s(self._next_lag)
             self.lags_s.extend(lags.entries)
             self._next_lag = lags.next
+
+    def _is_of_load(self, record: RequestRecord) -> bool:
+        """A schedule has no async call, so that is another client's."""
+        return record.origin is Origin.LOAD and not (record.is_async and self._is_scheduled)
 
 
 def _send_load(generator: LoadGenerator, reader: _RecordReader) -> None:

@@ -163,7 +163,7 @@ def run(cli, docker, workload_file):
     testbed = private_testbed_of(cli)
     eventually(lambda: testbed.answered() >= 30)
     children = psutil.Process(command.pid).children(recursive=True)
-    assert len(children) == 3  # the scheduler, its invoker and Locust
+    assert len(children) == 4  # the supervisor, the scheduler, its invoker and Locust
     testbed_id = testbed.home.testbed_id()
     yield RunningCommand(command, testbed.processes()[0], children, testbed_id)
     command.kill()
