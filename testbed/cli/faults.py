@@ -120,7 +120,7 @@ def soak(
     out: OutOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check that random faults lose no request and leak nothing.
+    """Check that random faults lose no call, run none twice and leak nothing.
 
     Examples:
       testbed soak --duration 1m

@@ -59,6 +59,7 @@ class TestbedConfig:
     placement_config: PlacementConfig = field(default_factory=PlacementConfig)
     emulation: Emulation | None = None
     holds_timers: bool = False  # Timers run only when `Client.start_timers` says, as a run needs.
+    retry_delay_s: float | None = None  # of Lambda's events; None leaves it to the environment
 
     @property
     def has_pool(self) -> bool:
@@ -172,7 +173,7 @@ class LocalTestbed:
                 emulation=config.emulation,
                 pool_port=port_of(pool_socket) if pool_socket else None,
                 holds_timers=config.holds_timers,
-                retry_delay_s=retry_delay_from_environment(),
+                retry_delay_s=config.retry_delay_s or retry_delay_from_environment(),
             )
             pool = _pool_process(config, scheduler, pool_socket) if pool_socket else None
             settings = SupervisorSettings(

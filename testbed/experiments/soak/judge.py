@@ -1,33 +1,16 @@
 """Judges whether the evidence from a soak shows that the testbed keeps its promises."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections import Counter
+from statistics import median
+from typing import Literal
 
-import psutil
-from msgspec import Struct
+from msgspec import Struct, field
 
-from testbed.invoker.engines.docker import THREADS
+from testbed.experiments.soak.evidence import AsyncOutcome, Evidence, ProcessUsage, Restarts, Stored
+from testbed.experiments.soak.leaks import disk_problems, growth_problems
 from testbed.results.recovery import FaultOutcome
-from testbed.results.summary import FELL_BEHIND, Summary
-from testbed.scheduler.state.history import RECORDS_KEPT
-
-MAX_MEMORY_GROWTH = 1.2
-TRANSIENT_DESCRIPTORS = 4  # For example, an invoker may be reading /proc.
-RECORD_BYTES = 400  # The scheduler's history of records grows by this much until it is full.
-
-
-class ProcessUsage(Struct):
-    """What one process uses while the testbed is idle after a round."""
-
-    memory: int  # resident bytes
-    threads: int
-    descriptors: int
-
-    @classmethod
-    def of(cls, pid: int) -> Self:
-        process = psutil.Process(pid)
-        return cls(process.memory_info().rss, process.num_threads(), process.num_fds())
+from testbed.results.summary import FELL_BEHIND
+from testbed.util.text import format_list, plural
 
 
 class Promise(Struct):
@@ -47,41 +30,30 @@ class Soak(Struct, kw_only=True):
     promises: list[Promise]
     usage: dict[str, list[ProcessUsage]]
     faults: list[FaultOutcome]
-
-
-@dataclass
-class Evidence:
-    """Everything that a soak observed."""
-
-    rounds: list[Summary] = field(default_factory=list)
-    ran_twice: int = 0
-    executions: int = 0
-    succeeded_without_running: int = 0
-    leftovers: list[str] = field(default_factory=list)
-    usage: dict[str, list[ProcessUsage]] = field(default_factory=dict)  # by process, then by round
-    record_counts: list[int] = field(default_factory=list)  # the scheduler's, after each round
-
-    @property
-    def faults(self) -> list[FaultOutcome]:
-        return [fault for run in self.rounds for fault in run.faults]
-
-    @property
-    def failed_requests(self) -> int:
-        return sum(run.requests.failed for run in self.rounds)
+    stored: list[Stored] = []
+    restarts: Restarts = field(default_factory=Restarts)
 
 
 def judge(evidence: Evidence, seed: int) -> Soak:
     promises = [
         _every_request_has_one_outcome(evidence),
+        _every_async_call_has_one_outcome(evidence),
         _no_request_ran_twice(evidence),
         _only_faults_fail_requests(evidence),
         _recovers_from_every_fault(evidence),
+        _scheduler_comes_back(evidence),
         _nothing_is_left(evidence),
         _usage_is_flat(evidence),
+        _disk_is_bounded(evidence),
     ]
-    passes = all(promise.kept for promise in promises)
     return Soak(
-        seed=seed, passes=passes, promises=promises, usage=evidence.usage, faults=evidence.faults
+        seed=seed,
+        passes=all(promise.kept for promise in promises),
+        promises=promises,
+        usage=evidence.usage,
+        faults=evidence.faults,
+        stored=evidence.stored,
+        restarts=evidence.restarts,
     )
 
 
@@ -91,29 +63,84 @@ def _every_request_has_one_outcome(evidence: Evidence) -> Promise:
         # A late load generator spoils only the latencies, which a soak does not judge.
         problems += [problem for problem in run.problems if not problem.startswith(FELL_BEHIND)]
     sent = sum(run.requests.scheduled for run in evidence.rounds)
-    failed = evidence.failed_requests
+    failed = sum(run.requests.failed for run in evidence.rounds)
     counts = f"{sent:,} sent, {sent - failed:,} ok, {failed:,} failed"
     return Promise(
         "Every request has one outcome", kept=not problems, finding="; ".join([counts, *problems])
     )
 
 
+def _every_async_call_has_one_outcome(evidence: Evidence) -> Promise:
+    outcomes = evidence.async_outcomes
+    problems = [
+        f"{outcome.request_id} {problem}"
+        for outcome in outcomes
+        if (problem := _problem_with(outcome, evidence.executions[outcome.number]))
+    ]
+    uses = Counter(outcome.request_id for outcome in outcomes)
+    problems += [f"{request} names {count} calls" for request, count in uses.items() if count > 1]
+    states = Counter(outcome.state for outcome in outcomes)
+    finding = (
+        f"{len(outcomes):,} accepted, {states['ok']:,} ok, {states['failed']:,} failed; "
+        f"{evidence.async_calls_cut_off:,} were cut off before their 202"
+    )
+    if problems:
+        finding += f"; {format_list(problems)}"
+    return Promise(
+        "Every async call has one outcome", kept=bool(outcomes) and not problems, finding=finding
+    )
+
+
+def _problem_with(outcome: AsyncOutcome, executions: int) -> str | None:
+    if outcome.state not in ("ok", "failed"):
+        return f"is {outcome.state}"
+    if outcome.has_changed:
+        return "changed its outcome"
+    if outcome.activation_state not in (None, outcome.state):
+        return f"is {outcome.state}, and its activation is {outcome.activation_state}"
+    if outcome.attempts > 1 and not outcome.is_event:
+        return "was retried"
+    if outcome.state == "ok" and not executions:
+        return "succeeded without running"
+    if outcome.state == "ok" and outcome.result_number != outcome.number:
+        return "has another call's result"
+    return None
+
+
 def _no_request_ran_twice(evidence: Evidence) -> Promise:
+    """Each attempt of a Lambda event may run once, as on Lambda."""
+    executions = evidence.executions
+    attempts = {each.number: each.attempts for each in evidence.async_outcomes if each.is_event}
+    repeated = sum(count > attempts.get(number, 1) for number, count in executions.items())
+    retried = sum(1 < executions[number] <= count for number, count in attempts.items())
+    never_ran = len(evidence.successes - executions.keys())
     return Promise(
         "None ran twice",
-        kept=not evidence.ran_twice and not evidence.succeeded_without_running,
-        finding=f"{evidence.executions:,} executions, {evidence.ran_twice:,} repeated, "
-        f"{evidence.succeeded_without_running:,} successes without one",
+        kept=not repeated and not never_ran,
+        finding=f"{executions.total():,} executions, {repeated:,} repeated, "
+        f"{never_ran:,} successes without one; {plural(retried, 'Lambda event')} ran again "
+        "as a recorded retry",
     )
 
 
 def _only_faults_fail_requests(evidence: Evidence) -> Promise:
-    during_faults = sum(fault.failed for fault in evidence.faults)
-    unexplained = max(0, evidence.failed_requests - during_faults)
+    unexplained = evidence.unexplained_failures + evidence.async_refusals
+    finding = f"{len(unexplained):,} failed at other times"
+    if unexplained:
+        finding += f": {format_list(unexplained)}"
+    return Promise("Only faults fail requests", kept=not unexplained, finding=finding)
+
+
+def _scheduler_comes_back(evidence: Evidence) -> Promise:
+    restarts = evidence.restarts
+    down_s = restarts.down_s or [0.0]
     return Promise(
-        "Only faults fail requests",
-        kept=not unexplained,
-        finding=f"{unexplained:,} failed at other times",
+        "A killed scheduler comes back, and adopts containers",
+        kept=restarts.injected > 0 and restarts.adopted_containers > 0,
+        finding=f"{plural(restarts.injected, 'injected kill')}, and {restarts.from_outside:,} from "
+        f"outside; after the injected, it was back in a median of {median(down_s):.2f} s and at "
+        f"most {max(down_s):.2f} s, with {restarts.adopted_containers:,} of "
+        f"{restarts.ready_containers:,} ready containers",
     )
 
 
@@ -139,32 +166,20 @@ def _nothing_is_left(evidence: Evidence) -> Promise:
 
 
 def _usage_is_flat(evidence: Evidence) -> Promise:
-    problems = list(_growth_problems(evidence))
+    problems = list(growth_problems(evidence))
     return Promise(
         "Memory, threads and descriptors are flat",
         kept=not problems,
-        finding="; ".join(problems) or "from the first round's end to the last's",
+        finding="; ".join(problems)
+        or "from the first round's end to the last's, or for the scheduler until it was killed",
     )
 
 
-def _growth_problems(evidence: Evidence) -> Iterator[str]:
-    counts = evidence.record_counts
-    if len(counts) < 2:
-        yield "too few rounds ended to tell"
-        return
-    records_added = min(counts[-1], RECORDS_KEPT) - min(counts[0], RECORDS_KEPT)
-    for name, usage_by_round in evidence.usage.items():
-        first = usage_by_round[0]
-        last = usage_by_round[-1]
-        max_memory = first.memory * MAX_MEMORY_GROWTH
-        max_threads = first.threads
-        if name == "scheduler":
-            max_memory += records_added * RECORD_BYTES
-        else:
-            max_threads += THREADS  # An invoker starts the threads of its pool as it needs them.
-        if last.memory > max_memory:
-            yield f"{name}'s memory grew"
-        if last.threads > max_threads:
-            yield f"{name}'s threads grew"
-        if last.descriptors > first.descriptors + TRANSIENT_DESCRIPTORS:
-            yield f"{name}'s descriptors grew"
+def _disk_is_bounded(evidence: Evidence) -> Promise:
+    problems = list(disk_problems(evidence))
+    sizes = ", ".join(f"{stored.disk_bytes / 2**20:.1f}" for stored in evidence.stored)
+    return Promise(
+        "The state on disk is bounded",
+        kept=not problems,
+        finding="; ".join([f"{sizes} MiB after each round", *problems]),
+    )
