@@ -5,10 +5,13 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from operator import attrgetter
 
+from msgspec import structs
+
+from testbed.faults.spec import Action
 from testbed.functions.pooled_minimums import check_pool_holds
 from testbed.functions.synthetic import pooled_spec
 from testbed.local.footprint import Footprint
@@ -117,8 +120,16 @@ def _simulate(run: RunPlan, costs: Costs) -> _Peaks:
     """A policy that fails here will fail in the run too, which reports it."""
     peaks = _Peaks()
     random.seed(run.seed)
-    arrivals = draw_arrivals(run.workload, run.seed)
+    workload = _without_scheduler_kills(run.workload)
+    arrivals = draw_arrivals(workload, run.seed)
     with redirect_stdout(io.StringIO()):  # A policy may print.
-        simulation = Simulation(run.workload, make_policy(run.policy), run.seed, costs)
+        simulation = Simulation(workload, make_policy(run.policy), run.seed, costs)
         simulation.run(arrivals, lambda records, _: peaks.add(records))
     return peaks
+
+
+def _without_scheduler_kills(workload: Workload) -> Workload:
+    """The simulator has no scheduler to kill. The pool grows if a restart needs more of it."""
+    faults = workload.file.faults or []
+    others = [fault for fault in faults if fault.action is not Action.KILL_SCHEDULER]
+    return replace(workload, file=structs.replace(workload.file, faults=others))

@@ -23,8 +23,8 @@ load: [{function: f, pattern: bursts, size: 10, every: 1m, duration: 2m}]
 """
 
 
-def plan_for(workload_file, keys):
-    workload = read_workload(workload_file(TWO_BURSTS % keys, f_py="def main(params): ..."))
+def plan_for(workload_file, keys, more=""):
+    workload = read_workload(workload_file(TWO_BURSTS % keys + more, f_py="def main(params): ..."))
     return plan_pool(plan_run(workload, "cas:keep_alive=5s", seed=1), workload.platform_costs)
 
 
@@ -32,6 +32,11 @@ def test_the_pool_is_sized_by_the_most_containers_at_once_in_a_simulation(worklo
     plan = plan_for(workload_file, "init: 1s, run: 10s")
     assert plan.peak == 10
     assert plan.sizes == {"f": 15}
+
+
+def test_a_run_that_kills_the_scheduler_gets_the_same_pool(workload_file):
+    kill = "faults: [{at: 3s, action: kill-scheduler}]"
+    assert plan_for(workload_file, "init: 1s, run: 10s", kill).sizes == {"f": 15}
 
 
 @pytest.mark.parametrize(
