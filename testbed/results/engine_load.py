@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from testbed.scheduling.core.lifecycle import BUSY, IDLE, Phase
-from testbed.scheduling.core.records import ContainerRecord, Record
+from testbed.scheduling.core.records import ContainerRecord, Record, RestartRecord
 
 # Launches have backed up once they spend this many times longer waiting than launching.
 BACKLOG_RATIO = 2.0
@@ -36,6 +36,10 @@ class EngineLoad:
             if type(record) is ContainerRecord and record.phase not in (BUSY, IDLE):
                 self._advance_to(record.at)
                 self._set_phase(record.container, record.phase)
+            elif type(record) is RestartRecord:
+                # A launch that is adopted goes straight to `idle`, which is not looked at here.
+                self._queued.clear()
+                self._starting.clear()
 
     def _advance_to(self, now: float) -> None:
         elapsed_s = now - self._updated_at

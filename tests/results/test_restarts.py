@@ -5,9 +5,16 @@ import pytest
 from testbed.faults.spec import Action
 from testbed.loadgen.exchange import ClientSample
 from testbed.loadgen.generator import LoadResult
+from testbed.results.engine_load import EngineLoad
 from testbed.results.recovery import FaultLog
 from testbed.results.restarts import mark_cut_off_requests
-from testbed.scheduling.core.records import FaultRecord, RequestRecord, RestartRecord
+from testbed.scheduling.core.lifecycle import Phase
+from testbed.scheduling.core.records import (
+    ContainerRecord,
+    FaultRecord,
+    RequestRecord,
+    RestartRecord,
+)
 from testbed.util.quantities import Duration
 from testbed.workload.arrivals import Arrival
 from testbed.workload.schema import TimedFault
@@ -59,3 +66,15 @@ def test_a_lost_call_counts_against_the_kill_although_it_ends_after_the_recovery
     log.add_lost_call(110)
     log.add_failure(110)
     assert [fault.failed for fault in log.outcomes()] == [1]
+
+
+def test_a_launch_that_was_adopted_no_longer_holds_up_the_engine():
+    def entered(at, container, phase):
+        return ContainerRecord(at, container, "f", "i", phase, 0)
+
+    engine = EngineLoad(launch_limit=1)
+    engine.add([entered(103, "c1", Phase.STARTING), RESTART, entered(103.5, "c1", Phase.IDLE)])
+    # These wait for something other than the engine, which is free.
+    engine.add([entered(104, f"c{number}", Phase.QUEUED) for number in range(2, 9)])
+    engine.add([entered(200, "c2", Phase.STARTING)])
+    assert not engine.was_bottleneck(p95_wait_ms=None)
