@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from itertools import cycle
+from json import JSONDecodeError
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -157,8 +158,11 @@ class AsyncCalls:
         return self._get(f"{OPENWHISK}/activations/{acceptance.activation_id}/result")
 
     def _get(self, path: str) -> Any:
-        """A killed scheduler closes its connections, and a new one waits for the next."""
+        """A killed scheduler closes its connections, and a new one waits for the next.
+
+        An outcome that cannot be read is returned empty, and so is judged to be missing.
+        """
         for _ in range(READ_ATTEMPTS):
-            with suppress(httpx.TransportError):
+            with suppress(httpx.TransportError, JSONDecodeError):
                 return self._http.get(path).json()
         return {}

@@ -25,8 +25,8 @@ class EntryBytes(NamedTuple):
     activation: int
 
 
-IN_MEMORY = EntryBytes(record=400, async_result=1000, activation=2500)
-ON_DISK = EntryBytes(record=250, async_result=600, activation=800)
+IN_MEMORY = EntryBytes(record=400, async_result=900, activation=2300)
+ON_DISK = EntryBytes(record=200, async_result=500, activation=800)
 
 
 def growth_problems(evidence: Evidence) -> Iterator[str]:
