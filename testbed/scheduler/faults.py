@@ -7,7 +7,7 @@ from testbed.api.link import supervisor_messages
 from testbed.api.link.messages import KillContainer, SlowEngine
 from testbed.faults.injector import Injector, SavedFault
 from testbed.faults.spec import Action, Fault
-from testbed.scheduler.registry import Link
+from testbed.scheduler.known_invoker import Link
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.supervisor_link import SupervisorLink
 from testbed.scheduling.core.model import Container

@@ -1,20 +1,25 @@
 """The invokers that the scheduler knows, whether joined or lost."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from testbed.api.link import messages
 from testbed.api.models import InvokerChange
-from testbed.api.status import EngineInfo, HostConditions
+from testbed.api.status import HostConditions
 from testbed.functions.package import Package
 from testbed.platforms.cpu import Machine
 from testbed.scheduler.builds import ImageBuilds
-from testbed.scheduler.pressure import PRESSURE_KEYS, PressureTaints
+from testbed.scheduler.known_invoker import (
+    KnownInvoker,
+    Link,
+    StoredInvoker,
+    from_stored,
+    to_stored,
+)
+from testbed.scheduler.pressure import PressureTaints
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.settings import SchedulerSettings
 from testbed.scheduler.state.database import Database
@@ -23,50 +28,6 @@ from testbed.scheduling.core.specs import InvokerSpec, NodeAttributes
 
 # Under Compose each replacement invoker has a new name, so lost ones would pile up.
 MAX_LOST_KEPT = 256
-
-
-class Link(Protocol):
-    """The connection to an invoker. `links.InvokerLink` implements it."""
-
-    def send(self, message: Struct) -> None: ...
-
-    def resume(self) -> None:
-        """Accept the invoker's inventory, after which the link is like any other."""
-
-    def end_epoch(self) -> None:
-        """Have the invoker remove its containers, and close the link."""
-
-    def cut(self) -> None:
-        """Imitate a network partition: nothing passes either way, and the peer is not told."""
-
-    def heal(self) -> None:
-        """End the partition."""
-
-
-@dataclass(slots=True)
-class KnownInvoker:
-    """What the scheduler remembers of an invoker, even after the core has dropped it as lost."""
-
-    hello: messages.Hello
-    conditions: HostConditions
-    attributes: NodeAttributes  # those of its hello, with every later change
-    pressure: PressureTaints | None
-    link: Link | None = None  # None while it is lost
-    is_awaited: bool = False  # The scheduler before this one had it, and it may still resume.
-    installed: set[str] = field(default_factory=set)  # the functions whose code it has
-
-
-class StoredInvoker(Struct):
-    """A `KnownInvoker` on disk. Its first fields are those of its hello."""
-
-    pid: int
-    memory: int
-    engine: EngineInfo
-    conditions: HostConditions
-    declared_attributes: NodeAttributes
-    epoch: str
-    attributes: NodeAttributes
-    is_live: bool
 
 
 class InvokerRegistry:
@@ -83,7 +44,10 @@ class InvokerRegistry:
         self._handle_event = handle_event
         self._database = database
         self._table = database.table("invokers", StoredInvoker)
-        self.known = {name: self._restore(name, each) for name, each in self._table.load().items()}
+        self.known = {
+            name: from_stored(name, stored, self._new_pressure())
+            for name, stored in self._table.load().items()
+        }
 
     @property
     def awaited(self) -> list[str]:
@@ -161,11 +125,11 @@ class InvokerRegistry:
         """This raises `RefusedError`, and changes nothing, if the change cannot be stored."""
         known = self.known[name]
         attributes = change.applied_to(known.attributes)
-        self._table.put(name, replace(_stored(known), attributes=attributes))
+        self._table.put(name, replace(to_stored(known), attributes=attributes))
         try:
             self._database.commit()
         except RefusedError:
-            self._table.put(name, _stored(known))
+            self._table.put(name, to_stored(known))
             raise
         self._set_attributes(name, attributes, change.drain)
 
@@ -208,7 +172,7 @@ class InvokerRegistry:
             self._handle_event(events.InvokerChanged(name, attributes, drain))
 
     def _forget_longest_lost(self) -> None:
-        lost = [name for name in self.known if not _is_live(self.known[name])]
+        lost = [name for name in self.known if not self.known[name].is_live]
         for name in lost[:-MAX_LOST_KEPT]:
             del self.known[name]
             self._table.delete(name)
@@ -217,46 +181,6 @@ class InvokerRegistry:
         thresholds = self._settings.placement_config.pressure
         return PressureTaints(thresholds) if thresholds else None
 
-    # On disk
-
     def _save(self, name: str) -> None:
-        self._table.put(name, _stored(self.known[name]))
+        self._table.put(name, to_stored(self.known[name]))
         self._database.try_to_commit()
-
-    def _restore(self, name: str, stored: StoredInvoker) -> KnownInvoker:
-        hello = messages.Hello(
-            token="",
-            name=name,
-            pid=stored.pid,
-            memory=stored.memory,
-            engine=stored.engine,
-            conditions=stored.conditions,
-            attributes=stored.declared_attributes,
-            epoch=stored.epoch,
-        )
-        attributes = stored.attributes
-        pressure = self._new_pressure()
-        if pressure is not None:  # Nothing would remove these taints. A new reading restores them.
-            taints = [taint for taint in attributes.taints if taint.key not in PRESSURE_KEYS]
-            attributes = replace(attributes, taints=taints)
-        return KnownInvoker(
-            hello, hello.conditions, attributes, pressure, is_awaited=stored.is_live
-        )
-
-
-def _is_live(known: KnownInvoker) -> bool:
-    return known.link is not None or known.is_awaited
-
-
-def _stored(known: KnownInvoker) -> StoredInvoker:
-    hello = known.hello
-    return StoredInvoker(
-        pid=hello.pid,
-        memory=hello.memory,
-        engine=hello.engine,
-        conditions=known.conditions,
-        declared_attributes=hello.attributes,
-        epoch=hello.epoch,
-        attributes=known.attributes,
-        is_live=_is_live(known),
-    )

@@ -17,7 +17,7 @@ from testbed.api.status import (
 from testbed.faults.injector import InjectedFault, Injector
 from testbed.functions.package import Package
 from testbed.platforms.catalog import LOCAL
-from testbed.scheduler.registry import KnownInvoker
+from testbed.scheduler.known_invoker import KnownInvoker
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.timers import Timer
 from testbed.scheduling.core.lifecycle import AVAILABLE

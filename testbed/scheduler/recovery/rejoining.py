@@ -9,9 +9,9 @@ from testbed.api.link import messages
 from testbed.api.link.liveness import REJOIN_TIMEOUT_S, REJOIN_WAIT_S
 from testbed.scheduler.async_model import RestoreHandling
 from testbed.scheduler.faults import LiveFaults
+from testbed.scheduler.known_invoker import Link
 from testbed.scheduler.recovery.calls import InterruptedCalls
 from testbed.scheduler.recovery.records import OpenContainers
-from testbed.scheduler.registry import Link
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.records import RequestRecord, RestartRecord

@@ -57,6 +57,7 @@ class Adopter:
             queue = self._policy_runner.queue_for(function, invoker)
         ready_at = self._cluster.now - survivor.age_s
         container = self._containers.adopt(queue, invoker, ready_at, survivor.id)
+        container.is_adopted = True
         container.engine_id = survivor.engine_id
         container.ready_at = ready_at  # A call that has waited for its invoker is still warm.
         if survivor.is_paused:

@@ -289,6 +289,7 @@ class Container:
     last_used_at: float = inf  # when it last became idle
     expires_at: float = inf  # when it is removed, if it stays unused
     removal_began_at: float = inf
+    is_adopted: bool = False  # it has outlived the scheduler that launched it
 
     @property
     def request(self) -> Request | None:

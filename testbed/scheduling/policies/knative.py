@@ -36,11 +36,14 @@ def knative(
 
     def scale(queue: Queue, cluster: Cluster) -> int:
         if queue not in scalers:
-            if not queue.demand:
+            adopted = sum(container.is_adopted for container in queue.containers)
+            if not queue.demand and not adopted:
                 return 0
             forget_retired_functions()
             target = utilisation * queue.function.spec.concurrency
             scalers[queue] = Autoscaler(cluster.now, target, keep_alive)
+            if adopted:
+                scalers[queue].hold(adopted, cluster.now)
         scaler = scalers[queue]
         ready = len(queue.containers) - len(queue.starting)
         scaler.update(cluster.now, queue.demand, ready)
@@ -97,6 +100,11 @@ class Autoscaler:
         self._request_seconds = 0.0  # the integral of concurrency over the current tick
         self._panic_until = -inf
         self._last_needed_at = -inf
+
+    def hold(self, containers: int, now: float) -> None:
+        """A restart has lost the samples, so this panics, and keeps what it has for a window."""
+        self.wanted = containers
+        self._panic_until = now + STABLE_WINDOW_S
 
     def update(self, now: float, concurrency: int, ready: int) -> None:
         self._request_seconds += self._concurrency * (now - self._updated_at)
