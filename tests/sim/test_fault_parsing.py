@@ -54,7 +54,7 @@ def test_a_fault_is_refused_or_makes_sense(fields):
 
 @st.composite
 def timed_faults(draw):
-    action = draw(st.sampled_from(Action))
+    action = draw(st.sampled_from([each for each in Action if each is not Action.KILL_SCHEDULER]))
     fields = {"action": action, "at": draw(st.sampled_from(["0s", "100ms", "1s", "5s"]))}
     for key in ["invoker", *sorted(KEYS_BY_ACTION[action])]:
         if key in ("invoker", "by") or draw(st.booleans()):
@@ -76,3 +76,10 @@ def test_under_any_faults_every_call_has_an_outcome(folder, faults):
     path.write_text(WORKLOAD % msgspec.json.encode(faults).decode())
     summary, _ = simulated(folder, str(path))
     assert summary.requests.ok + summary.requests.failed == 4
+
+
+def test_the_simulator_refuses_to_kill_a_scheduler(folder):
+    path = folder / "workload.yaml"
+    path.write_text(WORKLOAD % "[{action: kill-scheduler, at: 1s}]")
+    with pytest.raises(BadInputError, match="no scheduler process to kill"):
+        simulated(folder, str(path))

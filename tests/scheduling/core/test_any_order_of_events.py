@@ -4,6 +4,7 @@ Reports come late, twice or never. `pytest --hypothesis-seed N` tries other case
 """
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 from hypothesis import settings
@@ -27,6 +28,7 @@ from testbed.scheduling.loading.catalog import make_policy
 from testbed.scheduling.loading.guard import guarded
 from testbed.scheduling.loading.sources import BUILT_IN_POLICIES
 from tests.scheduling.rig import NO_RULES, Rig
+from tests.scheduling.survivors import survivors_of
 
 ADAPTIVE = "adaptive:memory_price=100"  # At this price no container outlasts the final wait.
 POLICIES = [
@@ -115,6 +117,7 @@ class AnyOrder(RuleBasedStateMachine):
     """Plays the callers and the invokers. `Rig` checks the invariants after every event."""
 
     rig = None
+    first_id = 1
 
     def __init__(self, label):
         super().__init__()
@@ -139,7 +142,8 @@ class AnyOrder(RuleBasedStateMachine):
             if is_guarded:
                 policy = guarded(policy)
             limits = Limits(queue_length=12, stem_cells=stem_cells)
-            return Core(policy, limits, 1, lambda record: None, NO_RULES)
+            first_id = self.first_id
+            return Core(policy, limits, 1, lambda record: None, NO_RULES, lambda: count(first_id))
 
         self.make_core = make_core
         self.launches_in_batches = label == "flow"
@@ -258,6 +262,42 @@ class AnyOrder(RuleBasedStateMachine):
             self.send(events.InvokerLost(name))
         else:
             self.expect_reports(self.rig.join(name, slots))
+
+    @rule(prompt_invokers=st.integers(0, 3), function=functions)
+    def restart(self, prompt_invokers, function):
+        """A new core adopts the ready containers. Some invokers come back only after a call."""
+        old = self.rig
+        invokers = survivors_of(old.cluster)
+        self.first_id += 100_000
+        self.rig = rig = Rig(invokers=0, slots=3, core=self.make_core())
+        rig.now, rig.arrivals = old.now, old.arrivals
+        self.due_reports, self.sent_reports, self.after_child = [], [], {}
+        self.has_lost_a_report = False
+        for name in "fgh":
+            self.send(events.FunctionDeleted(name))
+        for deployed in old.cluster.functions.values():
+            self.send(events.FunctionDeployed(deployed.spec))
+        self.send(events.SchedulerRestarted())
+
+        adopted = self.rejoin(invokers[:prompt_invokers])
+        self.burst(function, 1)
+        adopted |= self.rejoin(invokers[prompt_invokers:])
+        for number in range(1, old.arrivals + 1):
+            if f"r{number}" not in adopted:
+                rig.answers[f"r{number}"] = None  # It is no concern of the new core.
+
+    def rejoin(self, invokers):
+        """Return the requests that the core has adopted."""
+        self.send(events.InvokersRejoined(invokers))
+        finishes = [
+            events.RequestFinished(container.id, request, 0)
+            for _, containers in invokers
+            for container in containers
+            for request in container.running
+            if request in self.rig.cluster.requests or request in self.rig.answers
+        ]
+        self.due_reports += finishes
+        return {finished.request for finished in finishes}
 
     def report_all(self):
         for _ in range(3000):

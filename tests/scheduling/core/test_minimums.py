@@ -210,7 +210,7 @@ def test_an_on_demand_launch_does_not_wait_for_a_whole_minimum():
     rig.deploy("f", min_containers=10)
     rig.arrive("g")
     assert rig.start("c1") == [Create("i0", "c11", "g")]
-    assert rig.start("c11") == [Create("i0", "c2", "f")]
+    assert rig.start("c11") == [Create("i0", "c2", "f", is_provisioned=True)]
 
 
 @pytest.mark.parametrize("dies_when_ready", [False, True])
