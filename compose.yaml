@@ -74,7 +74,7 @@ services:
     user: "0" # root owns the engine's socket
     volumes: ["${TESTBED_DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock"]
     deploy: {replicas: 2}
-    restart: unless-stopped # an invoker exits when the scheduler's process has gone
+    restart: unless-stopped # an invoker exits when its scheduler has stopped, or stays away
     stop_grace_period: 30s # time to remove its functions' containers
     healthcheck:
       <<: *health-timing

@@ -34,7 +34,7 @@ services:
       endpoint_mode: dnsrr
       placement:
         constraints: ["${TESTBED_SCHEDULER_ON:-node.role==manager}"]
-      restart_policy: {delay: 1s}
+      restart_policy: {delay: 100ms} # callers are refused until it is back
 
   invoker:
     <<: *service

@@ -10,6 +10,7 @@ from pathlib import Path
 # The scheduler and the invoker send no load, and these would bring gevent, Flask and ZeroMQ.
 LOCUST_PACKAGES = {"locust", "geventhttpclient"}
 NOBODY = 65534
+PYPROJECT = Path(__file__).with_name("pyproject.toml")  # The Dockerfile copies it here.
 
 
 def make_folders() -> None:
@@ -23,7 +24,7 @@ def make_folders() -> None:
 
 
 def read_dependencies() -> list[str]:
-    project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+    project = tomllib.loads(PYPROJECT.read_text())["project"]
     return list(project["dependencies"])
 
 

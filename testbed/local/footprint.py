@@ -12,7 +12,7 @@ from testbed.util.text import plural
 MIB = 2**20
 GIB = 2**30
 # These are a little above what the benchmark `emulated-size` measures.
-FIXED_BYTES = 400 * MIB  # the scheduler, the pool and Locust
+FIXED_BYTES = 430 * MIB  # the supervisor, the scheduler, the pool and Locust
 INVOKER_BYTES = 24 * MIB
 POOLED_CONTAINER_BYTES = 40 * MIB  # with a Node.js runtime in it
 RUNTIME_BYTES = 3 * MIB  # a forked runtime, without what its function allocates

@@ -134,7 +134,16 @@ class LocalTestbed:
 
     def exit_reason(self) -> str | None:
         """How the testbed that this object started has ended, or None if it has not."""
-        return self._supervisor.exit_reason() if self._supervisor else None
+        supervisor = self._supervisor
+        if supervisor is None:
+            return None
+        own_reason = supervisor.exit_reason()
+        exit_code = supervisor.process.returncode
+        if exit_code == 0:
+            return "the testbed was stopped"
+        if exit_code is not None and exit_code > 0:  # It has said which child failed, and why.
+            return supervisor.last_line() or own_reason
+        return own_reason
 
     def _prepare_home(self, config: TestbedConfig) -> None:
         for old_log in self.home.logs.glob("*.log"):

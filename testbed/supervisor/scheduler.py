@@ -75,7 +75,8 @@ class SchedulerProcess:
             if was_killed or time.monotonic() - started_at > STABLE_AFTER_S:
                 crashes_in_a_row = 0
             if crashes_in_a_row == len(CRASH_BACKOFFS_S):
-                raise UnavailableError(f"the scheduler keeps crashing: {self._exit_reason}")
+                crashes = crashes_in_a_row + 1
+                raise UnavailableError(f"{self._exit_reason} ({crashes} crashes in a row)")
             logger.warning("%s; starting it again", self._exit_reason)
             self._invokers.thaw()  # A fault ends with the scheduler that injected it.
             await asyncio.sleep(link.stay_down_s + CRASH_BACKOFFS_S[crashes_in_a_row])

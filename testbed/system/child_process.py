@@ -73,11 +73,17 @@ class ChildProcess:
         self._stdin.close()
         if exit_code < 0:
             return f"{self._name} was killed by signal {-exit_code}"
+        last_line = self.last_line()
+        if last_line:
+            return f"{self._name} exited: {last_line}"
+        return f"{self._name} exited with status {exit_code}"
+
+    def last_line(self) -> str:
+        """The end of the log, where a child that fails says why. It is empty if there is none."""
         if self.log is not None:
             with suppress(OSError):
-                last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-                return f"{self._name} exited: {last_line}"
-        return f"{self._name} exited with status {exit_code}"
+                return self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return ""
 
 
 def raise_open_file_limit() -> None:

@@ -6,6 +6,7 @@ import secrets
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -14,9 +15,11 @@ from testbed.api.client import Client
 from testbed.invoker.engines.docker import DockerEngine
 from testbed.invoker.images.archive import archive_of
 from testbed.util.bundled import RUNTIMES, WORKLOADS
+from testbed.util.errors import UnavailableError
 from tests.conftest import lacking
 from tests.e2e.test_chains import FORWARDING_SERVER
 from tests.support.driver import containers_of, eventually, free_port
+from tests.support.services import kill_scheduler_in
 
 CHECKOUT = Path(__file__).parents[2]
 # MORE_COMPOSES may name other versions' programs, with colons between them.
@@ -155,6 +158,21 @@ def assert_prometheus_scrapes_with_the_token(cli, prometheus_url):
     assert ("hello", "ok") in labels
 
 
+def assert_containers_outlive_a_kill(client, compose, docker, with_supervisor):
+    def has_restarted():
+        with suppress(UnavailableError):
+            status = client.status()
+            has_invokers = len(status.ready_invokers) == 3
+            return has_invokers and status.scheduler.restarts > before.restarts
+
+    client.invoke("hello")
+    before = client.status().scheduler
+    [container] = compose.containers("scheduler")
+    kill_scheduler_in(docker, container, before.pid, with_supervisor)
+    eventually(has_restarted)
+    assert client.invoke("hello").start in {"warm", "resumed"}
+
+
 @pytest.mark.parametrize("command", INSTALLED_COMMANDS or [None])
 def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, prometheus_image, command):
     if command is None:
@@ -164,7 +182,7 @@ def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, prometheus_imag
         "TESTBED_TOKEN": token,
         "TESTBED_BASE_IMAGE": DockerEngine.prepare(print).base,
         "TESTBED_PROMETHEUS_IMAGE": prometheus_image,
-        "TESTBED_PORT": "0",
+        "TESTBED_PORT": str(free_port()),
         "TESTBED_GATEWAY_PORT": str(free_port()),
         "TESTBED_LOCUST_PORT": "0",
         "TESTBED_PROMETHEUS_PORT": "0",
@@ -191,8 +209,12 @@ def test_the_stack_serves_scales_and_leaves_nothing(cli, docker, prometheus_imag
         assert_locusts_web_ui_sends_load(cli, compose.url_of("locust", 8089))
         assert_prometheus_scrapes_with_the_token(cli, compose.url_of("prometheus", 9090))
 
+        client = Client(cli.url, token)
+        assert_containers_outlive_a_kill(client, compose, docker, with_supervisor=False)
+        assert_containers_outlive_a_kill(client, compose, docker, with_supervisor=True)
+
         # A killed invoker cannot remove its containers, so the other invokers must.
-        status = Client(cli.url, token).status()
+        status = client.status()
         busiest = max(status.invokers, key=lambda invoker: len(invoker.containers))
         assert busiest.containers
         docker.kill(busiest.name)

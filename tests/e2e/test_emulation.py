@@ -155,12 +155,21 @@ def test_a_run_on_the_testbed_that_is_up_takes_its_platform(testbed):
     assert "launch: 100ms" in (testbed.folder / "existing/workload.yaml").read_text()
 
 
-def test_nothing_is_left_when_the_scheduler_is_killed(testbed, docker):
+def test_a_runtime_and_the_pool_outlive_a_killed_scheduler(testbed, docker):
+    testbed.deploy("counter", PYTHON)
+    nothing = {"look": "true", "litter": "true"}
+    assert testbed.post("counter", nothing).json()["calls"] == 1
+    kept = pooled(testbed, docker, "counter")
+    testbed.kill_scheduler()
+    assert testbed.post("counter", nothing).json()["calls"] == 2
+    assert kept <= pooled(testbed, docker, "counter")
+
+
+def test_nothing_is_left_when_the_supervisor_is_killed(testbed, docker):
     testbed_id = testbed.home.testbed_id()
-    scheduler, *invokers = testbed.processes()
-    [pool] = find_processes(POOL_MODULE, testbed_id)
-    scheduler.kill()
-    eventually(lambda: not alive([pool, *invokers]))
+    processes = [*testbed.processes(), *find_processes(POOL_MODULE, testbed_id)]
+    testbed.supervisor().kill()
+    eventually(lambda: not alive(processes))
     assert containers_of(docker, testbed_id) == []
 
 

@@ -46,7 +46,7 @@ def test_a_run_that_cannot_be_saved_says_so_and_harms_no_other(
     assert read_files(disk / "first") == first_files
 
 
-def test_a_deploy_that_cannot_be_stored_leaves_the_old_function_whole(disk, cli, docker):
+def test_a_full_disk_refuses_a_deploy_and_an_async_call_and_loses_nothing(disk, cli, docker):
     cli.home = Home(disk / "home")
     cli.environment["TESTBED_HOME"] = str(cli.home.path)
     cli.up("--invokers", 1)
@@ -54,6 +54,9 @@ def test_a_deploy_that_cannot_be_stored_leaves_the_old_function_whole(disk, cli,
     fill(disk)
     (cli.folder / "new.py").write_text("def main(params): return 'new'")
     assert "No space left" in cli("deploy", "f", "new.py", code=3).stderr
+    assert "disk is full" in cli("invoke", "f", "--async", code=3).stderr
+    cli.kill_scheduler()
+    assert cli.post("f").json() == "old"
 
     cli("down")
     (disk / "filler").unlink()

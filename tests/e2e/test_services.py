@@ -2,8 +2,10 @@
 
 import re
 
+import psutil
+
 from testbed.api.client import Client
-from tests.support.driver import containers_of, eventually
+from tests.support.driver import alive, containers_of, eventually
 
 TOKEN = "a-token-of-this-test"
 
@@ -36,6 +38,18 @@ def test_an_invoker_joins_by_url_and_removes_only_a_dead_invokers_containers(cli
             start_invoker(name)
             cli.deploy(name, "def main(params): return 1")
             cli.post(name)
+
+        # The command restarts a killed scheduler, and whoever runs the command restarts that.
+        cli.kill_scheduler()
+        assert cli.post("survivor").headers["Testbed-Start"] in {"warm", "resumed"}
+        scheduler = psutil.Process(cli.client.status().scheduler.pid)
+        services["scheduler"].kill()
+        services["scheduler"].communicate()
+        eventually(lambda: not alive([scheduler]))
+        services["scheduler"] = cli.spawn("scheduler", "--port", port, "--policy", "cas")
+        eventually(lambda: "serving on" in services["scheduler"].stderr.readline())
+        eventually(lambda: len(cli.client.status().ready_invokers) == 2)
+        assert cli.post("survivor").headers["Testbed-Start"] in {"warm", "resumed"}
         assert "has joined already" in cli("invoker", "--name", "survivor", code=2).stderr
 
         services["killed"].kill()

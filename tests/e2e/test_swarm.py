@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from tests.support.driver import (
     summary_of,
 )
 from tests.support.engines import Network, PrivateDaemon
+from tests.support.services import kill_scheduler_in
 from tests.support.wheels import write_wheel
 
 CHECKOUT = Path(__file__).parents[2]
@@ -154,6 +156,17 @@ def assert_only_the_lost_nodes_calls_failed(folder, names, lost_name):
     assert outcomes["ok"] <= greetings <= GREETER_CALLS
 
 
+def assert_containers_outlive_a_kill(cli, manager, names, with_supervisor):
+    cli("invoke", "greeter")
+    before = cli.json("status")["scheduler"]
+    service = {"label": "com.docker.swarm.service.name=testbed_scheduler"}
+    [container] = manager.api.containers(filters=service)
+    kill_scheduler_in(manager.api, container, before["pid"], with_supervisor)
+    eventually(lambda: ready_invokers(cli).keys() == names)
+    assert cli.json("status")["scheduler"]["restarts"] == before["restarts"] + 1
+    assert re.search("warm|resumed", cli("invoke", "greeter").stderr)
+
+
 def test_a_burst_spreads_over_three_hosts_and_outlasts_the_loss_of_one(cli, swarm, index_url):
     nodes = list(swarm.addresses)
     manager, second, third = nodes
@@ -213,6 +226,9 @@ def test_a_burst_spreads_over_three_hosts_and_outlasts_the_loss_of_one(cli, swar
     assert len(summary["provenance"]["other_engines"]) == 2
     assert summary["lag_ms"]["max"] < 60_000, "a worker's clock must not show as lag"
     assert_only_the_lost_nodes_calls_failed(cli.folder / "out", names, third.name)
+
+    assert_containers_outlive_a_kill(manager_cli, manager, names, with_supervisor=False)
+    assert_containers_outlive_a_kill(manager_cli, manager, names, with_supervisor=True)
 
     docker_on(manager, "stack", "rm", "testbed")
     eventually(lambda: not any(containers_of(node.api, status["id"]) for node in nodes))

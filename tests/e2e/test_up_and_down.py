@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
+from testbed.faults.spec import Action, Fault
+from testbed.util.quantities import Duration
 from tests.support.driver import (
     SLEEPER,
     Driver,
@@ -23,8 +25,8 @@ from tests.support.driver import (
 def test_down_during_a_burst_answers_everyone_and_leaves_nothing(cli, docker):
     assert "Engine: docker at " in cli.up("--invokers", 2).stdout
     cli.deploy("sleeper", SLEEPER, timeout_s=600)
-    processes = cli.processes()
-    assert len({process.pid for process in processes}) == 3
+    processes = [cli.supervisor(), *cli.processes()]
+    assert len({process.pid for process in processes}) == 4
     with ThreadPoolExecutor(12) as callers:
         calls = [callers.submit(cli.post, "sleeper", {"s": 600}) for _ in range(12)]
         eventually(lambda: cli.unanswered() == 12)
@@ -33,6 +35,7 @@ def test_down_during_a_burst_answers_everyone_and_leaves_nothing(cli, docker):
         assert {error_of(call.result()) for call in calls} == {(503, "shutting_down")}
     assert alive(processes) == []
     assert containers_of(docker, cli.home.testbed_id()) == []
+    assert not cli.home.state.exists()
     assert "No testbed is up" in cli("down").stdout
     assert "testbed up" in cli("status", code=3).stderr
 
@@ -45,13 +48,29 @@ def test_after_everything_is_killed_status_says_so_and_up_brings_the_functions_b
     testbed_id = cli.home.testbed_id()
     # A paused container cannot notice that its invoker has gone, so it is left behind.
     eventually(lambda: containers_of(docker, testbed_id)[0]["State"] == "paused")
-    kill_at_once(cli.processes())
+    cli("cordon", "invoker-0")
+    kill_at_once([cli.supervisor(), *cli.processes()])
     assert len(containers_of(docker, testbed_id)) == 1
 
     assert "scheduler was killed" in cli("status", code=3).stderr
     assert containers_of(docker, testbed_id) == []
     cli.up("--invokers", 1)
+    assert error_of(cli.post("f")) == (503, "unschedulable")
+    cli("uncordon", "invoker-0")
     assert cli.post("f").status_code == 200
+
+
+def test_down_while_the_scheduler_is_kept_down_leaves_nothing(cli, docker, workload_file):
+    cli.up(workload_file("cluster: {invokers: 1, pause_after: 0s}\nfunctions: [{name: f}]"))
+    cli.post("f")
+    supervisor = cli.supervisor()
+    scheduler, invoker = cli.processes()
+    cli.client.inject(Fault(action=Action.KILL_SCHEDULER, lasts=Duration.parse("20s")))
+    eventually(lambda: not alive([scheduler]))
+    cli("down")
+    assert alive([supervisor, invoker]) == []
+    assert containers_of(docker, cli.home.testbed_id()) == []
+    assert not cli.home.state.exists()
 
 
 def test_two_homes_never_touch_each_other(cli, docker, tmp_path_factory):
@@ -99,6 +118,7 @@ def test_a_child_that_dies_during_up_shows_its_own_error(cli):
     cli.home.create()
     cli.home.functions.touch()  # a file, where the scheduler needs a folder
     result = cli("up", "--engine", "process", "--port", 0, code=3)
+    assert "did not start: scheduler exited: " in result.stderr
     assert "File exists" in result.stderr
     assert cli.home.running() is None
 

@@ -4,15 +4,18 @@ import asyncio
 from signal import SIGCONT, SIGKILL, SIGTERM
 
 import pytest
-from testbed.scheduler.supervisor import HUNG_AFTER_S, STOP_POLL_S, STOP_TIMEOUT_S, Supervisor
+from msgspec import Raw
 
 from testbed.api.link.liveness import TICK_S
-from testbed.scheduler import supervisor as supervisor_module
+from testbed.supervisor import invokers as invokers_module
+from testbed.supervisor.children import STOP_POLL_S, STOP_TIMEOUT_S
+from testbed.supervisor.invokers import HUNG_AFTER_S, InvokerProcesses
+from testbed.supervisor.settings import ServerProcess, SupervisorSettings
 from testbed.util.errors import UnavailableError
-from tests.scheduler.fakes import scheduler_settings
 from tests.support.virtual_time import advance, in_virtual_time, settle
 
 NAME = "invoker-0"
+NO_SETTINGS = Raw(b"{}")
 
 
 class FakeChild:
@@ -53,10 +56,15 @@ class FakeSpawner:
         return self.children[-1]
 
 
+def supervisor_of(*names, pool=None):
+    invokers = dict.fromkeys(names, NO_SETTINGS)
+    return InvokerProcesses(SupervisorSettings("id", ServerProcess(NO_SETTINGS, []), invokers, pool))
+
+
 @pytest.fixture
 def spawner(monkeypatch):
     spawner = FakeSpawner()
-    monkeypatch.setattr(supervisor_module, "ChildProcess", spawner)
+    monkeypatch.setattr(invokers_module, "ChildProcess", spawner)
     return spawner
 
 
@@ -68,14 +76,16 @@ def children(spawner):
 @pytest.fixture
 def supervisor(spawner):
     """A supervisor of one invoker, which has joined once."""
-    supervisor = Supervisor(scheduler_settings([NAME]))
+    supervisor = supervisor_of(NAME)
     supervisor.note_joined(NAME)
     return supervisor
 
 
-def tick_for(supervisor, seconds, is_joined=False, is_held=False):
+def tick_for(supervisor, seconds, absent=(NAME,)):
+    """`absent` is whom the scheduler reports at each tick."""
     for _ in range(round(seconds / TICK_S)):
-        supervisor.reconcile(lambda name: is_joined, lambda name: is_held)
+        supervisor.check_health()
+        supervisor.recover(absent)
 
 
 def seconds_until_restart(supervisor, children):
@@ -89,15 +99,15 @@ def seconds_until_restart(supervisor, children):
     pytest.fail("the invoker was never restarted")
 
 
-def test_an_invoker_that_dies_before_it_ever_joins_stops_the_scheduler(children):
-    supervisor = Supervisor(scheduler_settings([NAME]))
+def test_an_invoker_that_dies_before_it_ever_joins_stops_the_testbed(children):
+    supervisor = supervisor_of(NAME)
     children[0].exit()
     with pytest.raises(UnavailableError, match="it exited"):
         tick_for(supervisor, TICK_S)
 
 
 def test_a_slow_first_start_is_not_a_hang(children):
-    supervisor = Supervisor(scheduler_settings([NAME]))
+    supervisor = supervisor_of(NAME)
     tick_for(supervisor, 2 * HUNG_AFTER_S)
     assert children[0].signals == []
 
@@ -110,15 +120,17 @@ def test_restarts_back_off_until_one_joins(supervisor, children):
     assert seconds_until_restart(supervisor, children) == 0
 
 
-def test_a_dead_invoker_is_not_replaced_while_its_link_is_still_joined(supervisor, children):
+def test_a_pool_that_dies_stops_the_testbed(children):
+    supervisor = supervisor_of(pool=ServerProcess(NO_SETTINGS, []))
+    supervisor.check_health()
     children[0].exit()
-    tick_for(supervisor, 1, is_joined=True)
-    assert len(children) == 1
+    with pytest.raises(UnavailableError, match="it exited"):
+        supervisor.check_health()
 
 
-def test_an_invoker_that_a_fault_killed_is_restarted_when_the_fault_ends(supervisor, children):
+def test_a_dead_invoker_is_restarted_only_once_the_scheduler_reports_it(supervisor, children):
     children[0].exit()
-    tick_for(supervisor, 60, is_held=True)
+    tick_for(supervisor, 60, absent=[])
     assert len(children) == 1
 
     tick_for(supervisor, TICK_S)
@@ -149,7 +161,7 @@ def test_a_restart_that_the_system_refuses_is_tried_again(supervisor, spawner, c
 
 @in_virtual_time
 async def test_a_child_that_dies_during_shutdown_is_not_waited_for(children):
-    supervisor = Supervisor(scheduler_settings(["a", "b"]))
+    supervisor = supervisor_of("a", "b")
     stop = asyncio.create_task(supervisor.stop())
     await settle()
     children[0].exit()

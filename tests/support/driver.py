@@ -140,6 +140,16 @@ class Driver:
         status = self.client.status()
         return [psutil.Process(service.pid) for service in (status.scheduler, *status.invokers)]
 
+    def supervisor(self):
+        return psutil.Process(self.home.running().pid)
+
+    def kill_scheduler(self):
+        """Sends SIGKILL, and returns the status that the next scheduler gives."""
+        scheduler = psutil.Process(self.client.status().scheduler.pid)
+        scheduler.kill()
+        eventually(lambda: not alive([scheduler]))
+        return self.client.status()
+
 
 def _containers_in(status):
     return [container for invoker in status.invokers for container in invoker.containers]
