@@ -27,7 +27,7 @@ from testbed.report.text.numbers import format_number
 from testbed.results.folder import RUN_FILE, choose_folder, read_document
 from testbed.results.summary import Summary
 from testbed.scheduling.core.lifecycle import BUSY, IDLE
-from testbed.system.child_process import INVOKER_MODULE, POOL_MODULE, SCHEDULER_MODULE
+from testbed.system.child_process import DAEMON_MODULES, SUPERVISOR_MODULE
 
 SEEDS = (1, 2, 3)
 CONTAINERS_PER_INVOKER = 10
@@ -97,7 +97,7 @@ def measure_size() -> Iterator[str]:
     workload = _one_burst(folder / "large.yaml", MANY_INVOKERS, spread="8s", run="10s")
     endings = {
         "`down`": lambda _: run_testbed("down"),
-        "SIGKILL to the scheduler": _kill_scheduler,
+        "SIGKILL to the supervisor": _kill_supervisor,
         "SIGKILL to every process, and any command": _kill_everything,
     }
     repeats = [
@@ -153,13 +153,12 @@ def _ready_containers(client: Client) -> int:
 
 
 def _processes(testbed_id: str) -> list[psutil.Process]:
-    modules = (SCHEDULER_MODULE, POOL_MODULE, INVOKER_MODULE)
-    return [process for module in modules for process in find_processes(module, testbed_id)]
+    return [process for module in DAEMON_MODULES for process in find_processes(module, testbed_id)]
 
 
-def _kill_scheduler(testbed_id: str) -> None:
-    [scheduler] = find_processes(SCHEDULER_MODULE, testbed_id)
-    scheduler.kill()
+def _kill_supervisor(testbed_id: str) -> None:
+    [supervisor] = find_processes(SUPERVISOR_MODULE, testbed_id)
+    supervisor.kill()
 
 
 def _kill_everything(testbed_id: str) -> None:

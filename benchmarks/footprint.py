@@ -16,10 +16,10 @@ FEW_CALLS = 100_000
 MANY_CALLS = 1_000_000
 WAITING_SCRIPT = "import aiohttp.web, msgspec, uvloop, sys; sys.stdin.read()"
 METHOD = f"""
-    A scheduler and 4 invokers hold one idle container for {IDLE_S} s. Their baseline is one
-    waiting Python process that has imported the scheduler's libraries. Then {CLIENTS} clients
-    make warm calls, and the baseline is the scheduler itself after {FEW_CALLS:,} of them. Memory
-    is resident.
+    A supervisor, a scheduler and 4 invokers hold one idle container for {IDLE_S} s. Their baseline
+    is one waiting Python process that has imported the scheduler's libraries. Then {CLIENTS}
+    clients make warm calls, and the baseline is the scheduler itself after {FEW_CALLS:,} of them.
+    Memory is resident.
 """
 
 
@@ -34,7 +34,8 @@ def _idle_rows() -> list[list[str]]:
     ):
         client.invoke(NOOP.name)
         status = client.status()
-        pids = [status.scheduler.pid, *(invoker.pid for invoker in status.invokers)]
+        supervisor_pid = psutil.Process(status.scheduler.pid).ppid()
+        pids = [supervisor_pid, status.scheduler.pid, *(invoker.pid for invoker in status.invokers)]
         ours = [psutil.Process(pid) for pid in pids]
         baseline = psutil.Process(waiting.pid)
         our_cpu, baseline_cpu = cores_used([ours, [baseline]], IDLE_S)

@@ -41,17 +41,18 @@ class MeasuredTestbed:
         status = client.status()
         self._port = port_of(client)
         self._scheduler = psutil.Process(status.scheduler.pid)
+        self._supervisor = psutil.Process(self._scheduler.ppid())
         self._invokers = [psutil.Process(invoker.pid) for invoker in status.invokers]
         self.warm_rounds: list[WarmRound] = []
         self.scheduler_cpu: list[float] = []
         self.invoker_cpu: list[float] = []
 
     def freeze(self) -> None:
-        for process in (self._scheduler, *self._invokers):
+        for process in (self._supervisor, self._scheduler, *self._invokers):
             process.suspend()
 
     def thaw(self) -> None:
-        for process in (*self._invokers, self._scheduler):
+        for process in (*self._invokers, self._scheduler, self._supervisor):
             process.resume()
 
     def take_turn(self) -> None:
