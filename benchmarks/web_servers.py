@@ -104,6 +104,7 @@ def _relay_memory(client: Client) -> int:
     with connect(setup.info.endpoint, setup.api_version) as api:
         init = psutil.Process(api.inspect_container(container.id)["State"]["Pid"])
     [relay] = init.children()
+    assert sys.platform == "linux", "only on Linux are a container's processes on this machine"
     return sum(mapping.anonymous for mapping in relay.memory_maps())
 
 

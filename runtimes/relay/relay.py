@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import errno
 import os
 import select
 import sys
@@ -326,8 +327,11 @@ class Relay:
         except ConnectionRefusedError:
             self._drop(connection, REFUSED)
             return
-        except OSError:  # A server may reply and close without reading the whole request.
-            connection.unsent.clear()
+        except OSError as error:
+            # A server may reply and close without reading the whole request. But ENOTCONN is
+            # how macOS says that the connection is still being made.
+            if error.errno != errno.ENOTCONN:
+                connection.unsent.clear()
         if connection.closes_when_sent and not connection.unsent:
             self._close(connection)
             return

@@ -232,7 +232,9 @@ def doctor(engine: EngineOption = EngineKind.DOCKER) -> None:
       testbed doctor
     """
     from testbed.local.doctor import run_diagnostics
+    from testbed.system.limits import low_limit_warnings
 
+    warn(*low_limit_warnings())
     for name, details in run_diagnostics(engine, notify):
         print(f"ok  {name:<9} {details}", flush=True)
 

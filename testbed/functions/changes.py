@@ -10,9 +10,9 @@ from pathlib import Path
 
 from testbed.functions.code import NEVER_UPLOADED, VENV_MARKER
 
-# The swap files, backups and locks of vim, Emacs, JetBrains, gedit, Kate and macOS
+# The swap files, backups and locks of vim, Emacs, JetBrains, gedit and Kate
 EDITORS_FILE = re.compile(
-    r"\..*\.sw[a-px]|4913|.*~|\.#.*|#.*#|.*___jb_\w+___|\.goutputstream-.*|.*\.kate-swp|\.DS_Store"
+    r"\..*\.sw[a-px]|4913|.*~|\.#.*|#.*#|.*___jb_\w+___|\.goutputstream-.*|.*\.kate-swp"
 )
 # A save can take several steps, such as renaming the old file and writing the new one.
 QUIET_S = 0.03

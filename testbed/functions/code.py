@@ -22,7 +22,7 @@ from testbed.util.quantities import Size
 MAX_CODE_SIZE = Size.parse("32Mi")
 MAX_ZIP_SIZE = Size.parse("40Mi")  # An archive's headers add to the size of its code.
 MAX_FILES = 10_000
-NEVER_UPLOADED = {".git", ".venv", ".env", "__pycache__"}
+NEVER_UPLOADED = {".git", ".venv", ".env", "__pycache__", ".DS_Store"}
 VENV_MARKER = "pyvenv.cfg"  # A folder with this file is a virtual environment, and is left out too.
 DEFAULT_MODE = 0o644
 PERMISSION_BITS = 0o777

@@ -5,10 +5,10 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
+from testbed.system.limits import LISTEN_BACKLOG
 from testbed.util.constants import DEFAULT_PORT, LOOPBACK, MAX_PORT
 from testbed.util.errors import BadInputError
 
-LISTEN_BACKLOG = 512
 ANY_FREE_PORT = 0
 
 

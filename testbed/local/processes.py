@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 from testbed.system.child_process import SCHEDULER_MODULE, SUPERVISOR_MODULE
+from testbed.system.command_lines import command_line_of, processes_matching
 from testbed.system.home import Home
 
 STOP_TIMEOUT_S = 15.0
@@ -17,21 +18,14 @@ def is_testbed_running(home: Home) -> bool:
     running = home.running()
     if running is None:
         return False
-    try:
-        command_line = psutil.Process(running.pid).cmdline()
-    except psutil.Error:
-        return False
+    command_line = command_line_of(running.pid)
     # The pid alone proves nothing, because another process may have been given it since.
     modules = (SUPERVISOR_MODULE, SCHEDULER_MODULE)  # An earlier release started no supervisor.
     return any(_is_command_of(command_line, module, home.testbed_id()) for module in modules)
 
 
 def find_processes(module: str, testbed_id: str) -> list[psutil.Process]:
-    return [
-        process
-        for process in psutil.process_iter(["cmdline"])
-        if _is_command_of(process.info["cmdline"] or [], module, testbed_id)
-    ]
+    return processes_matching(lambda line: _is_command_of(line, module, testbed_id))
 
 
 def stop_processes(processes: Iterable[psutil.Process]) -> None:

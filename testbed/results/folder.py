@@ -53,7 +53,7 @@ def choose_folder(out: Path | None, label: str) -> Path:
         else:
             is_new = _create(out)
         _lock_until_exit(out)
-        if any(out.iterdir()):
+        if any(path.name != ".DS_Store" for path in out.iterdir()):  # Finder leaves that file.
             raise BadInputError(f"{out} is not empty; give --out a new folder")
     except BlockingIOError:
         raise BadInputError(

@@ -27,9 +27,9 @@ from testbed.scheduler.store import FunctionStore
 from testbed.scheduler.supervisor_link import SupervisorLink
 from testbed.scheduler.tunnels import CallsFromFunctions
 from testbed.system.daemon import is_set_within, shorten_pauses
+from testbed.system.limits import LISTEN_BACKLOG
 from testbed.util.constants import LOOPBACK
 
-BACKLOG = 4096  # A burst opens a connection for each request.
 HTTP_SHUTDOWN_TIMEOUT_S = 1
 LINK_CLOSE_S = (
     0.01  # The links close in a later turn of the loop, and their invokers are then lost.
@@ -63,7 +63,7 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
     link_server = await loop.create_server(
         lambda: InvokerLink(scheduler, faults, recovery, calls, open_links),
         sock=socket.socket(fileno=settings.link_fd),
-        backlog=BACKLOG,
+        backlog=LISTEN_BACKLOG,
     )
     await recovery.gather_invokers()
 
@@ -119,7 +119,7 @@ async def _connect_to_pool(settings: SchedulerSettings) -> PoolLink | None:
 async def _start_http(server: web.Server, http_socket: socket.socket) -> web.ServerRunner:
     runner = web.ServerRunner(server, shutdown_timeout=HTTP_SHUTDOWN_TIMEOUT_S)
     await runner.setup()
-    await web.SockSite(runner, http_socket, backlog=BACKLOG).start()
+    await web.SockSite(runner, http_socket, backlog=LISTEN_BACKLOG).start()
     return runner
 
 

@@ -2,5 +2,6 @@
 
 A testbed keeps its state in one folder, described in `home`; start there. `child_process` is the
 parent's side of starting a scheduler or an invoker, and `daemon` is the child's side.
-`scratch` hands out temporary folders.
+`scratch` hands out temporary folders, `limits` deals with the kernel's limits, and
+`command_lines` finds processes.
 """

@@ -1,7 +1,6 @@
 """Starts one of a testbed's daemons as a child process, and looks after its log file."""
 
 import os
-import resource
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ INVOKER_MODULE = "testbed.invoker"
 POOL_MODULE = "testbed.pool"
 # They are stopped in this order, so that callers hear `shutting_down`.
 DAEMON_MODULES = (SUPERVISOR_MODULE, SCHEDULER_MODULE, INVOKER_MODULE, POOL_MODULE)
-WANTED_OPEN_FILES = 65_536
 MAX_LOG_BYTES = 8 * 2**20
 TRIM_NOTICE = b"[testbed] Earlier lines were dropped: the limit is 8 MiB.\n"
 
@@ -84,13 +82,6 @@ class ChildProcess:
             with suppress(OSError):
                 return self.log.read_text(errors="replace").strip().rpartition("\n")[2]
         return ""
-
-
-def raise_open_file_limit() -> None:
-    """Every queued request holds a socket open, both in its sender and in the scheduler."""
-    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = min(WANTED_OPEN_FILES, hard_limit)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, allowed), hard_limit))
 
 
 def trim_logs(folder: Path) -> None:

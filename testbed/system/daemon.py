@@ -13,7 +13,7 @@ import msgspec
 import psutil
 import uvloop
 
-from testbed.system.child_process import raise_open_file_limit
+from testbed.system.limits import raise_open_file_limit
 from testbed.util.errors import UserFacingError
 from testbed.util.quantities import decode_quantity
 

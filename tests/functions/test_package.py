@@ -57,6 +57,7 @@ def test_a_package_that_cannot_work_is_rejected(package, message):
 def test_a_folder_is_read_without_its_secrets_and_tooling(tmp_path):
     create_files(tmp_path, "main.py", "lib/a.py")
     create_files(tmp_path, ".env", "lib/.env", ".git/HEAD", ".venv/x", "lib/__pycache__/a.pyc")
+    create_files(tmp_path, "lib/.DS_Store")
     assert read_code(tmp_path).files == {"main.py": b"main.py", "lib/a.py": b"lib/a.py"}
 
 

@@ -44,3 +44,8 @@ def test_only_a_new_folder_with_results_stays(tmp_path, monkeypatch, exit_comman
     exit_command()
     assert not unused.exists()
     assert used.exists()
+
+
+def test_a_folder_that_finder_has_only_shown_counts_as_empty(tmp_path, exit_command):
+    (tmp_path / ".DS_Store").touch()
+    assert choose_folder(tmp_path, "run") == tmp_path

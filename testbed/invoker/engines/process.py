@@ -24,6 +24,7 @@ from testbed.invoker.images.host import HostProgram, find_on_host, program_for
 from testbed.invoker.images.pip import MAKE_VENV, install_on_host
 from testbed.invoker.images.relay_layer import INTERPRETER_ARGUMENTS, RELAY_SOURCE
 from testbed.invoker.images.shared_cache import build_lock, cache_folder, short_digest
+from testbed.system.command_lines import processes_matching
 from testbed.util.errors import BadInputError, UnavailableError
 
 
@@ -224,11 +225,9 @@ def _remove_runtimes(code_folders: list[Path]) -> None:
     sources = [str(runtime.folder / runtime.source) for runtime in runtimes().values()]
     sources.append(str(RELAY_SOURCE))
     endings = [[source, str(folder)] for source in sources for folder in code_folders]
-    for process in psutil.process_iter(["cmdline"]):
-        command = process.info["cmdline"] or []
-        if command[-2:] in endings:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    for process in processes_matching(lambda line: line[-2:] in endings):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
     for folder in code_folders:
         shutil.rmtree(folder, ignore_errors=True)
 

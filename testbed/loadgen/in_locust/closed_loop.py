@@ -24,7 +24,7 @@ from testbed.loadgen.in_locust import launch
 from testbed.loadgen.in_locust.common import exit_with_parent, send_admin_actions
 from testbed.loadgen.in_locust.recorder import Recorder
 from testbed.loadgen.in_locust.redirect import Redirector
-from testbed.system.child_process import raise_open_file_limit
+from testbed.system.limits import raise_open_file_limit
 from testbed.workload.locust_suite import why_locust_stopped
 
 # Locust internals: it logs one of these with an exception from a listener or from a load shape.

@@ -23,7 +23,7 @@ from testbed.loadgen.exchange import ClientSample, ScheduledCall, Shard
 from testbed.loadgen.in_locust import coordinator
 from testbed.loadgen.in_locust.common import exit_with_parent
 from testbed.loadgen.in_locust.shard_client import ShardClient
-from testbed.system.child_process import raise_open_file_limit
+from testbed.system.limits import raise_open_file_limit
 from testbed.util.text import plural
 
 URL = os.environ["TESTBED_URL"]
