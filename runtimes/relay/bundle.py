@@ -19,7 +19,8 @@ import shutil  # noqa: E402
 import subprocess  # noqa: E402
 
 LOADER = re.compile(r"/\S*/ld(?:-[^/\s]*|64)?\.so[.\d]*$", re.MULTILINE)
-LISTED_LIBRARY = re.compile(r"^\s*([^/\s]+) => (/\S+)", re.MULTILINE)
+# A library that is linked by its path, such as $ORIGIN/../lib/libpython3.so, is listed unnamed.
+LISTED_LIBRARY = re.compile(r"^\s*(?:(\S+) => )?(/\S+)", re.MULTILINE)
 
 
 def bundle(folder: str) -> None:
@@ -41,7 +42,8 @@ def bundle(folder: str) -> None:
     for binary in binaries:
         listing = subprocess.run([loader, "--list", binary], capture_output=True, text=True)
         for library_name, path in LISTED_LIBRARY.findall(listing.stdout):
-            copy(path, f"{folder}/lib/{library_name}")
+            if not os.path.samefile(path, loader):
+                copy(path, f"{folder}/lib/{os.path.basename(library_name or path)}")
     # Python finds its installation by this folder, even an empty one.
     standard_library = place_of(os.path.dirname(os.__file__))
     os.makedirs(f"{folder}/{standard_library}/lib-dynload", exist_ok=True)

@@ -1,5 +1,6 @@
 """What is taken from machines that are set up in other ways than this one."""
 
+import platform
 import shutil
 import ssl
 import subprocess
@@ -8,8 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from testbed.invoker.images import host_libraries, host_system
+from testbed.invoker.engines.docker import DockerEngine
+from testbed.invoker.images import build, host_libraries, host_system
+from testbed.invoker.images.host import HostProgram
 from testbed.invoker.images.host_libraries import OWN_LIBRARIES
+from testbed.util.errors import UnavailableError
+from tests.support.driver import free_port
 
 pytestmark = pytest.mark.usefixtures("docker")  # Only a machine with Docker makes a base.
 
@@ -40,3 +45,33 @@ def test_a_package_brings_the_libraries_that_it_links_to(tmp_path):
     names = [library.name.partition(".")[0] for library in libraries]
     assert "libtinfo" in names
     assert "libc" not in names
+
+
+@pytest.fixture(scope="module")
+def working_base():
+    return DockerEngine.prepare(print).base
+
+
+def prepare_with_official_image(monkeypatch, image):
+    """Returns the base that is chosen, and what the user is told."""
+    monkeypatch.setattr(build.ImageBuilder, "_official_base", lambda self: image)
+    told = []
+    return DockerEngine.prepare(told.append).base, "\n".join(told)
+
+
+def test_a_host_without_glibc_makes_no_base(monkeypatch, working_base):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("musl", "1.2.5"))
+    monkeypatch.setattr(build, "find_on_host", lambda recipe: pytest.fail("it was looked for"))
+    assert prepare_with_official_image(monkeypatch, working_base)[0] == working_base
+
+
+def test_a_base_that_does_not_start_gives_way_to_the_official_one(monkeypatch, working_base):
+    broken = HostProgram("Python 3.11", shutil.which("false"), folders={})
+    monkeypatch.setattr(build, "find_on_host", lambda recipe: broken)
+    base, told = prepare_with_official_image(monkeypatch, working_base)
+    assert base == working_base
+    assert f"No base can be made from {broken.program}" in told
+
+    no_registry = f"127.0.0.1:{free_port()}/python"
+    with pytest.raises(UnavailableError, match=r"(?s)No base can be.*Set TESTBED_BASE_IMAGE"):
+        prepare_with_official_image(monkeypatch, no_registry)

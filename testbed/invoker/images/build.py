@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from docker import APIClient
 from docker.errors import NotFound
+from requests import RequestException
 
 from testbed.functions.recipe import NO_RUNTIME, REQUIREMENTS_FILE, Recipe
 from testbed.functions.runtimes import PYTHON, runtimes
@@ -57,22 +58,23 @@ class ImageBuilder:
         self._runtime = runtimes()[recipe.runtime or PYTHON]
         self._labels = labels  # for the container that runs pip
         self._announce = announce
+        self._host_problem = ""  # why this machine's interpreter was passed over
         self._is_default_python = recipe.runtime == PYTHON and not recipe.version
 
     def build(self) -> BuiltImage:
         """Build whichever layers the daemon lacks. docker-py's errors pass through.
 
-        The base is the one that the user chose, or else this machine's interpreter, or else the
-        language's official image.
+        The base is the one that the user chose, or else this machine's interpreter if that works
+        in a container, or else the language's official image.
         """
         chosen_base = self._chosen_base()
         host = None
         if not chosen_base and self._can_run_host_programs():
             host = find_on_host(self._recipe)
         with build_lock(self._recipe):
-            if host:
-                base = self._import_base(host)
-            else:
+            base = self._try_host_base(host) if host else None
+            if base is None:
+                host = None
                 base = self._pull_base(chosen_base or self._official_base())
             image = base
             if self._recipe.runtime != NO_RUNTIME:
@@ -85,6 +87,9 @@ class ImageBuilder:
 
     def failure_advice(self) -> str:
         """Say what the user can do about a build that failed."""
+        return self._host_problem + self._way_out()
+
+    def _way_out(self) -> str:
         if self._recipe.runtime == NO_RUNTIME:
             return f"{self._recipe.base} must be an image that this engine has or can pull."
         usable = f"an image with {self._runtime.program} that this engine has or can pull"
@@ -111,6 +116,19 @@ class ImageBuilder:
         architecture: str = self._api.info()["Architecture"]
         libc, _ = platform.libc_ver()  # Only glibc's ldd and ldconfig can list what a base needs.
         return libc == "glibc" and architecture == platform.machine()
+
+    def _try_host_base(self, host: HostProgram) -> str | None:
+        """Return None if the base cannot be made, or if its interpreter does not start."""
+        try:
+            base = self._import_base(host)
+            self._add_runtime(base)  # This build runs the interpreter.
+        except RequestException:  # The daemon has failed, and would fail a pull as well.
+            raise
+        except OSError as error:
+            self._host_problem = f"No base can be made from {host.program}: {error}\n"
+            self._announce(self._host_problem.strip())
+            return None
+        return base
 
     def _import_base(self, host: HostProgram) -> str:
         repository = f"testbed-host-{self._runtime.name}"
