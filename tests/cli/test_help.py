@@ -5,10 +5,16 @@ import shlex
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from testbed.cli import app
 
 COMMANDS = typer.main.get_command(app).commands
+NEED_ARGUMENTS = [
+    name
+    for name, command in COMMANDS.items()
+    if any(parameter.required for parameter in command.params)
+]
 
 
 def help_text(cli, *command):
@@ -40,6 +46,17 @@ def test_no_help_has_a_bracket_that_rich_would_drop_as_markup(name):
     command = COMMANDS[name]
     for text in [command.help, command.epilog, *(parameter.help for parameter in command.params)]:
         assert "[" not in text
+
+
+@pytest.mark.parametrize("name", NEED_ARGUMENTS)
+def test_a_command_that_lacks_its_arguments_gives_a_usage_error(name):
+    result = CliRunner().invoke(app, [name], catch_exceptions=False)
+    assert result.exit_code == 2
+    assert "Missing" in result.stderr
+
+
+def test_deploy_alone_names_what_is_missing(cli):
+    assert "Missing argument" in cli("deploy", code=2).stderr
 
 
 def test_the_overview_groups_the_commands(cli):

@@ -33,6 +33,10 @@ def outcomes_in_junit(cli):
     for case in root.iter("testcase"):
         tags = [child.tag for child in case if child.tag != "system-out"]
         outcomes[case.get("name")] = tags[0] if tags else "passed"
+        assert float(case.get("time")) == 0
+        for reason in map(case.find, tags):  # GitLab shows only the text
+            assert reason.text
+            assert reason.text == reason.get("message")
     counts = Counter(outcomes.values())
     assert int(root.get("tests")) == len(outcomes)
     assert int(root.get("failures")) == counts["failure"]
