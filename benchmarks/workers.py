@@ -14,6 +14,7 @@ from typing import cast
 from benchmarks.noop import NOOP, testbed_with_noop
 from benchmarks.page import Section, table
 from benchmarks.warm import CLIENTS, WARM_UP_S, latencies_ms, port_of
+from testbed.api.endpoint import Endpoint
 from testbed.loadgen.generator import ScheduleGenerator, Target
 from testbed.loadgen.workers import Workers
 from testbed.results.metrics import Distribution
@@ -40,11 +41,11 @@ def measure() -> Iterator[str]:
     rows = []
     with _sink() as url:
         for workers in (1, 2):
-            rates = _find_limit(Target(url, "none", TIMEOUT_S), workers)
+            rates = _find_limit(Target(Endpoint(url, "none"), TIMEOUT_S), workers)
             rows.append(["A server that answers at once", str(workers), *rates])
     with testbed_with_noop() as client:
         latencies_ms(port_of(client), CLIENTS, WARM_UP_S)
-        rates = _find_limit(Target(client.url, client.token, TIMEOUT_S), workers=1)
+        rates = _find_limit(Target(client.endpoint, TIMEOUT_S), workers=1)
         rows.append(["A testbed", "1", *rates])
     yield table(["Sending to", "Workers", "Keep up at", "Fall behind at"], rows)
 

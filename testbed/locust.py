@@ -11,6 +11,7 @@ Import this module only in a locustfile: it imports Locust, which monkey-patches
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -20,9 +21,11 @@ from locust.contrib.fasthttp import ResponseContextManager
 from locust.env import Environment
 from locust.exception import CatchResponseError, StopTest
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.models import START_HEADER, ErrorReply
-from testbed.system.home import locate_testbed, token_from_environment
-from testbed.util.errors import UnavailableError
+from testbed.loadgen.in_locust.verification import fast_client_options
+from testbed.system.home import JOIN_VARIABLE, secret_from_environment, token_from_environment
+from testbed.util.errors import UnavailableError, UserFacingError
 
 __all__ = ["FunctionUser"]
 
@@ -31,10 +34,19 @@ _FUNCTION_KEY = "testbed_function"  # in a request's context, which marks a call
 
 def _default_host() -> str | None:
     try:
-        url, _ = locate_testbed()
+        return Endpoint.from_environment().url
     except UnavailableError:
         return None
-    return url
+
+
+@cache
+def _endpoint_at(host: str) -> Endpoint:
+    """Anyone who reaches Locust's web UI can change the host, and must not be sent the token."""
+    if secret_from_environment(JOIN_VARIABLE):
+        joined = Endpoint.from_environment()
+        return joined if joined.url == host else Endpoint(host, "")
+    trusted_host = os.environ.get("TESTBED_URL", host).rstrip("/")
+    return Endpoint(host, token_from_environment() if host == trusted_host else "")
 
 
 class FunctionUser(FastHttpUser):
@@ -58,13 +70,25 @@ class FunctionUser(FastHttpUser):
             environment.process_exit_code = UnavailableError.exit_code
             raise StopTest("no testbed is up; start one with `testbed up`, or give --host")
         self.host = self.host.rstrip("/")
-        # Anyone who reaches Locust's web UI can change the host, and must not be sent the token.
-        trusted_host = os.environ.get("TESTBED_URL", self.host).rstrip("/")
-        self._token = token_from_environment() if self.host == trusted_host else None
+        endpoint = _endpoint_at(self.host)
+        self._token = endpoint.token
+        if self._token:
+            endpoint.warn_if_in_clear()
+            self._verify_peer(endpoint, environment)
         super().__init__(environment)
         # Locust internals: the session reports each request through `request_event.fire`. Only
         # the reply tells the kind of start, and Locust has no hook that renames a request by then.
         self.client.request_event = _RenamingRequestEvent(environment.events.request)
+
+    def _verify_peer(self, endpoint: Endpoint, environment: Environment) -> None:
+        """Locust verifies no certificate by default, and would send the token to anyone."""
+        if self.ssl_context_factory:
+            return  # The subclass says whom it trusts.
+        try:
+            vars(self).update(fast_client_options(endpoint.tls_context))
+        except UserFacingError as error:
+            environment.process_exit_code = error.exit_code
+            raise StopTest(str(error)) from None
 
     def invoke(
         self, function: str, data: Mapping[str, Any] | None = None, *, catch_response: bool = False

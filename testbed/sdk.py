@@ -11,6 +11,8 @@ from typing import Any, Self
 import msgspec
 
 from testbed.api.client import Client, InvokeResult, WaitTimeoutError
+from testbed.api.endpoint import Endpoint
+from testbed.api.tls.join_token import check_is_no_join_token
 from testbed.functions.builder import build_package
 from testbed.functions.variables import gather_variables
 from testbed.invoker.engines import ENGINES, engine_class
@@ -101,10 +103,18 @@ class Testbed:
         return cls(testbed.client(), cleanup)
 
     @classmethod
-    def connect(cls, url: str | None = None, token: str = "") -> Self:
-        """Connects to the testbed at `url`, or to the one that the `testbed` command would use."""
-        client = Client(url.rstrip("/"), token) if url else Client.from_environment()
-        return cls(client, ExitStack())
+    def connect(cls, url: str | None = None, token: str = "", *, join: str = "") -> Self:
+        """Connects by a join token, or to `url`, or else as the `testbed` command would."""
+        if join and (url or token):
+            raise BadInputError("a join token holds the URL and the token, so give it alone")
+        check_is_no_join_token(f"{url} {token}", "`url` or `token`", right_place="`join`")
+        if join:
+            endpoint = Endpoint.from_join_token(join, "`join`")
+        elif url:
+            endpoint = Endpoint(url.rstrip("/"), token)
+        else:
+            endpoint = Endpoint.from_environment()
+        return cls(Client.of(endpoint), ExitStack())
 
     def __enter__(self) -> Self:
         return self

@@ -2,38 +2,24 @@
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from string import punctuation
-from typing import Any, Self, TypeVar
-from urllib.parse import quote
+from typing import Self
 
-import httpx
 import msgspec
 
 from testbed.api import models
+from testbed.api.connection import TIMEOUT_S, Connection
+from testbed.api.endpoint import Endpoint
 from testbed.api.status import Status
 from testbed.faults.spec import Fault
 from testbed.functions.package import Package, check_name
 from testbed.scheduling.core.lifecycle import Phase
-from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.scheduling.core.outcomes import Failure
 from testbed.scheduling.core.records import MoveRecord, Record
 from testbed.scheduling.core.specs import GangSpec, NodeAttributes
-from testbed.system.home import locate_testbed, url_from_environment
-from testbed.util.errors import BadInputError, UnavailableError, UserFacingError
+from testbed.util.errors import UnavailableError
 
-T = TypeVar("T")
-
-TIMEOUT_S = 30.0
 POLL_INTERVAL_S = 0.05
 LONG_POLL_S = 20.0
-BAD_INPUT_KINDS = {
-    ErrorKind.BAD_REQUEST,
-    ErrorKind.UNKNOWN_FUNCTION,
-    ErrorKind.UNKNOWN_REQUEST,
-    ErrorKind.RESULT_DROPPED,
-    ErrorKind.TOO_LARGE,
-    ErrorKind.BUILD_FAILED,
-}
 
 
 class WaitTimeoutError(UnavailableError):
@@ -71,22 +57,19 @@ class InvokeResult(msgspec.Struct):
 class Client:
     """A pool of connections to one scheduler. The errors that it raises are user-facing."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, fingerprint: str = "") -> None:
         self.url = url
         self.token = token
-        self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {quote(token, safe=punctuation)}"} if token else {},
-            timeout=TIMEOUT_S,
-            # No cap on connections: all of a gang's calls must be sent before any is answered.
-            limits=httpx.Limits(),
-            trust_env=False,  # a proxy must not see the token
-            verify=url.startswith("https:"),  # loading certificates takes longer than most calls
-        )
+        self.endpoint = Endpoint(url, token, fingerprint)
+        self._api = Connection(self.endpoint)
+
+    @classmethod
+    def of(cls, endpoint: Endpoint) -> Self:
+        return cls(endpoint.url, endpoint.token, endpoint.fingerprint)
 
     @classmethod
     def from_environment(cls) -> Self:
-        url, token = locate_testbed()
-        return cls(url, token)
+        return cls.of(Endpoint.from_environment())
 
     def __enter__(self) -> Self:
         return self
@@ -95,20 +78,20 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        self._api.close()
 
     # Functions
 
     def deploy(self, package: Package) -> None:
         body = msgspec.json.encode(package)
         # There is no timeout, because the deployment may have to run pip.
-        self._request(object, "PUT", _function_path(package.name), content=body, timeout=None)
+        self._api.request(object, "PUT", _function_path(package.name), content=body, timeout=None)
 
     def deploy_after_trial(self, package: Package) -> models.TrialResult:
         """Deploys the package only if it loads in a container. If not, raises `BadInputError`."""
         path = f"{_function_path(package.name)}/trial"
         body = msgspec.json.encode(package)
-        return self._request(models.TrialResult, "PUT", path, content=body, timeout=None)
+        return self._api.request(models.TrialResult, "PUT", path, content=body, timeout=None)
 
     def deploy_changed(self, packages: Iterable[Package]) -> list[str]:
         """Deploys only new and changed packages, so that the rest keep their warm containers.
@@ -130,11 +113,13 @@ class Client:
     ) -> InvokeResult:
         """Raises only if the scheduler rejects the call. A call that fails later is returned."""
         path = f"{_function_path(function)}/invoke{models.gang_query(gang)}"
-        response = self._send("POST", path, content=params, timeout=None)
+        response = self._api.send("POST", path, content=params, timeout=None)
         headers = response.headers
         if models.REQUEST_ID_HEADER not in headers:
-            raise self._error_from(response)
-        failure = None if response.is_success else self._decode(models.ErrorReply, response).error
+            raise self._api.error_from(response)
+        failure = (
+            None if response.is_success else self._api.decode(models.ErrorReply, response).error
+        )
         return InvokeResult(
             request_id=headers[models.REQUEST_ID_HEADER],
             start=headers.get(models.START_HEADER),
@@ -150,7 +135,7 @@ class Client:
         """Makes an async call, and returns its id. Raises if the call is not accepted."""
         query = f"{models.gang_query(gang)}&" if gang else "?"
         path = f"{_function_path(function)}/invoke{query}async=true"
-        return self._request(models.Accepted, "POST", path, content=params).id
+        return self._api.request(models.Accepted, "POST", path, content=params).id
 
     def result(self, request_id: str, wait_s: float = 0.0) -> models.AsyncStatus:
         """Returns an async call's state once it has ended, or after `wait_s`, which may be inf."""
@@ -160,7 +145,7 @@ class Client:
             left_s = max(0.0, deadline - time.monotonic())
             query = {"wait": f"{min(left_s, LONG_POLL_S):f}s"}
             path = f"/v1/requests/{request_id}"
-            status = self._request(models.AsyncStatus, "GET", path, params=query)
+            status = self._api.request(models.AsyncStatus, "GET", path, params=query)
             if status.has_ended or left_s <= LONG_POLL_S:
                 return status
 
@@ -171,11 +156,11 @@ class Client:
         the load, a testbed that does not hold its timers puts them back on the wall clock.
         """
         body = msgspec.json.encode(models.TimerRun(duration_s, functions))
-        self._request(object, "PUT", "/v1/timers", content=body)
+        self._api.request(object, "PUT", "/v1/timers", content=body)
 
     def make_cold(self, function: str) -> None:
         """Removes the function's containers, and waits, since removals would slow a launch."""
-        self._request(object, "DELETE", f"{_function_path(function)}/containers")
+        self._api.request(object, "DELETE", f"{_function_path(function)}/containers")
         removing = _containers_being_removed(self.status())
         self.wait_until(
             lambda status: not removing & _containers_being_removed(status),
@@ -183,7 +168,7 @@ class Client:
         )
 
     def delete(self, function: str) -> None:
-        self._request(object, "DELETE", _function_path(function))
+        self._api.request(object, "DELETE", _function_path(function))
 
     # Changing the cluster
 
@@ -193,14 +178,18 @@ class Client:
         check_name("invoker", name)
         path = f"/v1/invokers/{name}"
         body = msgspec.json.encode(change)
-        return self._request(NodeAttributes, "PATCH", path, content=body, params={"force": force})
+        return self._api.request(
+            NodeAttributes, "PATCH", path, content=body, params={"force": force}
+        )
 
     def rebalance(self, dry_run: bool) -> list[MoveRecord]:
-        return self._request(list[MoveRecord], "POST", "/v1/rebalance", params={"dry_run": dry_run})
+        return self._api.request(
+            list[MoveRecord], "POST", "/v1/rebalance", params={"dry_run": dry_run}
+        )
 
     def inject(self, fault: Fault) -> None:
         body = msgspec.json.encode(fault, enc_hook=str)
-        self._request(object, "POST", "/v1/faults", content=body)
+        self._api.request(object, "POST", "/v1/faults", content=body)
 
     # Observing
 
@@ -209,30 +198,30 @@ class Client:
         return f"{self.url}/?key={models.dashboard_key(self.token)}"
 
     def status(self, timeout_s: float = TIMEOUT_S) -> Status:
-        return self._request(Status, "GET", "/v1/status", timeout=timeout_s)
+        return self._api.request(Status, "GET", "/v1/status", timeout=timeout_s)
 
     def live_view(self) -> models.LiveView:
-        return self._request(models.LiveView, "GET", "/v1/live")
+        return self._api.request(models.LiveView, "GET", "/v1/live")
 
     def explanations(self, request_id: str | None, slowest: int) -> list[models.Explanation]:
         """Explains the request with this id or, given no id, the `slowest` requests."""
         query = {"slowest": slowest} if request_id is None else {"request": request_id}
-        return self._request(list[models.Explanation], "GET", "/v1/stories", params=query)
+        return self._api.request(list[models.Explanation], "GET", "/v1/stories", params=query)
 
     def logs(
         self, function: str | None = None, start: int = 0, masked: bool = False
     ) -> models.Page[models.LogLine]:
         query = {"function": function or "", "from": start, "masked": masked}
-        return self._request(models.Page[models.LogLine], "GET", "/v1/logs", params=query)
+        return self._api.request(models.Page[models.LogLine], "GET", "/v1/logs", params=query)
 
     def records(self, start: int = 0) -> models.Page[Record]:
-        return self._request(models.Page[Record], "GET", "/v1/records", params={"from": start})
+        return self._api.request(models.Page[Record], "GET", "/v1/records", params={"from": start})
 
     def lags_s(self, start: int) -> models.Page[float]:
-        return self._request(models.Page[float], "GET", "/v1/lags", params={"from": start})
+        return self._api.request(models.Page[float], "GET", "/v1/lags", params={"from": start})
 
     def fill_pool(self, sizes: models.PoolSizes) -> None:
-        self._request(object, "PUT", "/v1/pool", json=sizes, timeout=None)
+        self._api.request(object, "PUT", "/v1/pool", json=sizes, timeout=None)
 
     # Waiting
 
@@ -257,62 +246,6 @@ class Client:
     def wait_for_recovery(self) -> Status:
         """Waits out the faults that end by themselves, and ignores those that need a `restore`."""
         return self.wait_until(_no_timed_fault_remains, "a fault had not passed")
-
-    # Sending requests and decoding replies
-
-    def _request(self, reply_type: type[T], method: str, path: str, **options: Any) -> T:
-        response = self._send(method, path, **options)
-        if not response.is_success:
-            raise self._error_from(response)
-        return self._decode(reply_type, response)
-
-    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        try:
-            if method == "GET":
-                # A killed scheduler drops its connections, and a new connection waits for the next.
-                with suppress(httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError):
-                    return self._http.request(method, self.url + path, **options)
-            return self._http.request(method, self.url + path, **options)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-            source = "TESTBED_URL: " if self.url == url_from_environment() else ""
-            raise BadInputError(
-                f"{source}{self.url!r} is not a URL like http://127.0.0.1:8640"
-            ) from None
-        except httpx.TransportError as error:
-            if method != "GET" and isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
-                raise UnavailableError(
-                    f"the scheduler at {self.url} hung up before it answered, as it does if it is "
-                    "killed; the request may have taken effect"
-                ) from None
-            problem = f"the scheduler at {self.url} does not answer ({error})"
-            if self.url == url_from_environment():
-                advice = "start it, or check TESTBED_URL"
-            else:
-                advice = "if it has stopped, `testbed up` starts it again with its functions"
-            raise UnavailableError(f"{problem}; {advice}") from None
-
-    def _decode(self, reply_type: type[T], response: httpx.Response) -> T:
-        try:
-            return msgspec.json.decode(response.content, type=reply_type)
-        except msgspec.DecodeError:
-            raise UnavailableError(
-                f"{self.url} does not answer like a testbed (HTTP {response.status_code})"
-            ) from None
-
-    def _error_from(self, response: httpx.Response) -> UserFacingError:
-        failure = self._decode(models.ErrorReply, response).error
-        if failure.kind is ErrorKind.UNAUTHORIZED and not self.token:
-            return UnavailableError(
-                f"{self.url} refused the token, which is empty; set TESTBED_TOKEN to the one "
-                "that `testbed up` wrote to the file `token` in its TESTBED_HOME"
-            )
-        if failure.kind is ErrorKind.UNAUTHORIZED:
-            return UnavailableError(f"{self.url} refused the token; check TESTBED_TOKEN")
-        if failure.kind is ErrorKind.UNKNOWN_ROUTE and httpx.URL(self.url).path != "/":
-            return BadInputError(f"{self.url} is not a testbed's URL, which ends at the port")
-        if failure.kind in BAD_INPUT_KINDS:
-            return BadInputError(failure.message)
-        return UnavailableError(failure.message)
 
 
 def _function_path(function: str) -> str:

@@ -162,3 +162,7 @@ class Status(Struct):
         """The distinct engines of the ready invokers."""
         by_id = {invoker.engine.id: invoker.engine for invoker in self.ready_invokers.values()}
         return list(by_id.values())
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.url.startswith("https:")

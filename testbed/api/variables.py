@@ -1,13 +1,14 @@
 """The environment variables that point other tools at a testbed."""
 
 from testbed.api.client import Client
+from testbed.api.tls.bundles import bundle_variables
 from testbed.functions.aws import DEFAULT_REGION
 
 
 def variables_for_tools(client: Client) -> dict[str, str]:
+    anchor = client.endpoint.anchor
     return {
-        "TESTBED_URL": client.url,
-        "TESTBED_TOKEN": client.token,
+        **client.endpoint.variables(),
         "TESTBED_GATEWAY_URL": client.status().gateway_url,
         "AWS_ENDPOINT_URL_LAMBDA": client.url,
         "AWS_ACCESS_KEY_ID": client.token,
@@ -15,4 +16,5 @@ def variables_for_tools(client: Client) -> dict[str, str]:
         "AWS_DEFAULT_REGION": DEFAULT_REGION,
         "WHISK_APIHOST": client.url,
         "WHISK_AUTH": f"testbed:{client.token}",
+        **(bundle_variables(anchor) if anchor else {}),
     }

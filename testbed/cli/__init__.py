@@ -91,6 +91,7 @@ _register("Placement", placement.place, placement.gang, placement.label, placeme
 _register("Placement", placement.cordon, placement.uncordon, placement.drain, placement.rebalance)
 _register("Break things", faults.fault, faults.soak)
 _register("Several machines", services.scheduler, services.invoker, services.worker)
+_register("Several machines", services.credentials)
 
 
 def _print_version(requested: bool) -> None:

@@ -324,7 +324,11 @@ def _first_call(package: "Package", gateway_url: str) -> str:
     else:
         return f"testbed invoke {package.name}"
     # A testbed that other machines can reach wants its token, which its users have exported.
-    header = f'-H "{TOKEN_HEADER}: $TESTBED_TOKEN" ' if os.environ.get("TESTBED_TOKEN") else ""
+    header = f'-H "{TOKEN_HEADER}: $TESTBED_TOKEN" '
+    if gateway_url.startswith("https:"):  # curl must also be told of the certificate
+        return f'eval "$(testbed env)"; curl {header}{shlex.quote(gateway_url + path)}'
+    if not os.environ.get("TESTBED_TOKEN"):
+        header = ""
     return f"curl {header}{shlex.quote(gateway_url + path)}"
 
 

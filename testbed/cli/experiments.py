@@ -130,6 +130,7 @@ def _run_on_existing_testbed(
 ) -> tuple["Summary", Path]:
     """Runs on the testbed that is up. Returns the summary and the results' folder."""
     from testbed.api.client import Client
+    from testbed.api.tls.cleartext import warn_if_served_in_clear
     from testbed.experiments.live import plan_emulated_run, run_on
     from testbed.loadgen.workers import Address, Workers
     from testbed.report.terminal.progress import TerminalProgress
@@ -158,6 +159,8 @@ def _run_on_existing_testbed(
         warn_if_over_capacity(plan.workload, status.engines, options.seed)
         pool_plan = plan_emulated_run(plan, status.engines[0])
         folder = choose_folder(options.out, f"{workload.name}-{plan.policy}")
+        if address and not client.endpoint.uses_tls:
+            warn_if_served_in_clear(address.host, "the workers' payloads and samples")
         if address:
             command = f"testbed worker {address.host}:{address.port}"
             notify(f"Waiting for {plural(workers.count, 'worker')}; start each with `{command}`")

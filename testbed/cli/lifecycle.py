@@ -183,18 +183,22 @@ def env(as_json: JsonFlag = False) -> None:
     import shlex
 
     from testbed.api.client import Client
+    from testbed.api.tls.trust import TlsError
     from testbed.api.variables import variables_for_tools
     from testbed.system.home import Home
 
     try:
         with Client.from_environment() as client:
             variables = variables_for_tools(client)
+    except TlsError:
+        raise
     except UserFacingError:  # The variables may be from before the last `up`.
         home = Home.default()
         running = home.running()
         if running is None or running.has_died:
             raise
-        notify(f"warning: TESTBED_URL or TESTBED_TOKEN is out of date; these are for {running.url}")
+        stale = "TESTBED_JOIN" if _has_join_token() else "TESTBED_URL or TESTBED_TOKEN"
+        warn(f"{stale} is out of date; these are for {running.url}")
         with Client(running.url, home.token()) as client:
             variables = variables_for_tools(client)
     if as_json:
@@ -288,9 +292,17 @@ def _matches_config(status: "Status", config: "TestbedConfig") -> bool:
     )
 
 
+def _has_join_token() -> bool:
+    from testbed.system.home import NO_JOIN_TOKEN
+
+    return any(map(os.environ.get, NO_JOIN_TOKEN))
+
+
 def _warn_if_commands_go_elsewhere(client: "Client") -> None:
     from testbed.system.home import url_from_environment
 
+    if _has_join_token():
+        warn("TESTBED_JOIN names another testbed, which other commands will use; unset it")
     if url_from_environment() not in ("", client.url):
         warn("TESTBED_URL names another testbed, which other commands will use; unset it")
     for variable in ("TESTBED_TOKEN", "TESTBED_TOKEN_FILE"):

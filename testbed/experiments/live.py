@@ -237,6 +237,7 @@ def _provenance(run: RunPlan, policy: PolicyChoice, status: Status, workers: Wor
     provenance = provenance_of(run, policy, engine, status.scheduler.seed, status.id, costs)
     provenance.other_engines = other_engines
     provenance.workers = workers.count
+    provenance.tls = status.uses_tls
     return provenance
 
 
@@ -253,7 +254,7 @@ def _emulation_summary(before: Status, observation: Observation) -> EmulationSum
 
 def _target_of(client: Client, status: Status) -> Target:
     routes = {route: function.name for function in status.functions for route in function.routes}
-    return Target(client.url, client.token, _longest_reply_s(status), status.gateway_url, routes)
+    return Target(client.endpoint, _longest_reply_s(status), status.gateway_url, routes)
 
 
 def _longest_reply_s(status: Status) -> float:

@@ -25,6 +25,7 @@ class SchedulerLink(Channel[messages.ToInvoker]):
         self.closed = asyncio.Event()
         self.rejection: str | None = None  # why the scheduler refused this invoker, if it did
         self.has_epoch_ended = False
+        self.was_answered = False
         self.is_resuming = containers.has_had_link
         self.has_containers = False  # Their reports go over this link, or did until it closed.
         self._containers = containers
@@ -38,6 +39,7 @@ class SchedulerLink(Channel[messages.ToInvoker]):
             self._attach_containers()
 
     def message_received(self, message: messages.ToInvoker) -> None:
+        self.was_answered = True
         containers = self._containers
         match message:
             case messages.Invoke():

@@ -22,7 +22,9 @@ from testbed.api.link.liveness import (
 )
 from testbed.api.link.messages import Heartbeat, Hello
 from testbed.api.status import HostConditions
+from testbed.api.tls.trust import TlsError
 from testbed.invoker.containers import ContainerSet
+from testbed.invoker.dialer import Dialer
 from testbed.invoker.emulated_machine import EmulatedMachine
 from testbed.invoker.engines import SandboxProvider, engine_class
 from testbed.invoker.engines.pooled import PoolClient
@@ -39,7 +41,6 @@ from testbed.util.constants import LOOPBACK
 from testbed.util.errors import UnavailableError
 
 CLEANUP_TIMEOUT_S = 10.0
-CONNECT_TIMEOUT_S = 2.0
 # Reading the host's conditions costs about as much as this many heartbeats.
 HEARTBEATS_PER_READING = 10
 
@@ -82,6 +83,7 @@ class Membership:
         self._settings = settings
         self._stop = stop
         self._engine = engine
+        self._dialer = Dialer(settings)
         self._machine = _emulated_machine(settings)
         self._image_cache = ImageCache(self._engine, settings.engine.image)
         self._containers = ContainerSet(engine, self._image_cache, self._machine)
@@ -93,12 +95,23 @@ class Membership:
         cleanup = asyncio.create_task(self._engine.remove_leftovers())
         await asyncio.wait([cleanup], timeout=CLEANUP_TIMEOUT_S)
         try:
-            link: SchedulerLink | None = await self._connect()
+            link = await self._connect()
         except OSError as error:
             cause = error.strerror or "no answer"
-            raise UnavailableError(f"cannot reach the scheduler: {cause}") from None
+            host, port = self._settings.scheduler
+            raise UnavailableError(
+                f"cannot reach the scheduler's link at {host}:{port}: {cause}"
+            ) from None
+        await self._serve_epochs(link)
+        kill_child_processes()
+
+    async def _serve_epochs(self, link: SchedulerLink | None) -> None:
         while link is not None:
-            last_link = await self._serve_epoch(link)
+            try:
+                last_link = await self._serve_epoch(link)
+            except TlsError:
+                await self._containers.remove_all(CLEANUP_TIMEOUT_S)
+                raise
             if self._stop.is_set():
                 kill_child_processes()
             await self._containers.remove_all(CLEANUP_TIMEOUT_S)
@@ -106,7 +119,6 @@ class Membership:
                 raise UnavailableError(f"the scheduler refused this invoker: {last_link.rejection}")
             self._containers = ContainerSet(self._engine, self._image_cache, self._machine)
             link = await self._reconnect(gives_up_if_refused=True)
-        kill_child_processes()
 
     async def _serve_epoch(self, link: SchedulerLink) -> SchedulerLink:
         """Serve one link after another with the same containers, and return the last link."""
@@ -127,11 +139,7 @@ class Membership:
 
     async def _connect(self) -> SchedulerLink:
         settings = self._settings
-        host, port = settings.scheduler
-        async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            _, link = await asyncio.get_running_loop().create_connection(
-                lambda: SchedulerLink(self._containers), host, port
-            )
+        link = await self._dialer.open(lambda: SchedulerLink(self._containers))
         hello = Hello(
             token=settings.token,
             name=settings.name,

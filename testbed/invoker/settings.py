@@ -28,3 +28,6 @@ class InvokerSettings(Struct):
     dies_with_parent: bool
     heartbeat_file: str = ""  # The invoker touches this while it is joined, for a health check.
     emulated: MachineSettings | None = None
+    joined_by_hand: bool = False  # Its scheduler may come back with other settings.
+    uses_tls: bool = False
+    anchor: str = ""  # the certificate that a join token pins; else the usual authorities count

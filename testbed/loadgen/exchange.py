@@ -4,6 +4,7 @@ from http import HTTPStatus
 
 from msgspec import Struct
 
+from testbed.api.endpoint import Endpoint
 from testbed.workload.arrivals import HttpRequest
 
 PLAN_FILE = "plan.msgpack"  # to Locust: a `LoadPlan` or a `SuitePlan`
@@ -78,10 +79,9 @@ class LoadPlan(Struct):
 class SuitePlan(Struct):
     """What the recorder needs in order to run a user's locustfile against the testbed."""
 
-    url: str
+    endpoint: Endpoint
     gateway_url: str
     routes: dict[str, str]  # the function of each route
-    token: str
     seed: int
     timeout_s: float  # how long a reply may take
     stop_after_s: float  # when to stop a test that has not ended by itself

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.models import gang_query
 from testbed.faults.spec import Action
 from testbed.loadgen.exchange import (
@@ -44,8 +45,7 @@ CLOSED_LOOP_MODULE = "testbed.loadgen.in_locust.closed_loop"
 class Target:
     """The testbed that the load is sent to."""
 
-    url: str
-    token: str
+    endpoint: Endpoint
     timeout_s: float  # how long a reply may take
     gateway_url: str = ""
     routes: dict[str, str] = field(default_factory=dict)  # the function of each route
@@ -155,7 +155,7 @@ class ScheduleGenerator(LoadGenerator):
 
     def _popen_arguments(self) -> dict[str, Any]:
         options = self._workers.master_options()
-        return open_loop_popen_arguments(options, self.target.url, self.target.token, self._folder)
+        return open_loop_popen_arguments(options, self.target.endpoint, self._folder)
 
 
 class SuiteGenerator(LoadGenerator):
@@ -171,10 +171,9 @@ class SuiteGenerator(LoadGenerator):
     ) -> None:
         info = suite.info
         plan = SuitePlan(
-            url=target.url,
+            endpoint=target.endpoint,
             gateway_url=target.gateway_url,
             routes=target.routes,
-            token=target.token,
             seed=seed,
             timeout_s=target.timeout_s,
             stop_after_s=info.length_s if info.must_be_stopped else MAX_LENGTH_S,
@@ -208,7 +207,9 @@ class SuiteGenerator(LoadGenerator):
         return result
 
     def _popen_arguments(self) -> dict[str, Any]:
-        return self._suite.popen_arguments(CLOSED_LOOP_MODULE, self._folder, self.target.url)
+        return self._suite.popen_arguments(
+            CLOSED_LOOP_MODULE, self._folder, self.target.endpoint.url
+        )
 
 
 def _as_shard(schedule: list[Arrival], timeout_s: float) -> Shard:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
+from testbed.api.endpoint import Endpoint
 from testbed.util.constants import LOOPBACK
 from testbed.util.errors import BadInputError
 
@@ -82,7 +83,7 @@ def worker_options(master: Address, processes: int) -> list[str]:
 
 
 def open_loop_popen_arguments(
-    options: list[str], url: str, token: str, folder: Path
+    options: list[str], endpoint: Endpoint, folder: Path
 ) -> dict[str, Any]:
     """Return the `Popen` arguments that run the open-loop locustfile, as master or as worker.
 
@@ -97,6 +98,5 @@ def open_loop_popen_arguments(
     }
     environment["HOME"] = str(folder)
     environment["PYTHONUSERBASE"] = site.getuserbase()
-    environment["TESTBED_URL"] = url
-    environment["TESTBED_TOKEN"] = token
+    environment |= endpoint.variables_in_another_folder()
     return {"args": command, "cwd": folder, "env": environment}

@@ -1,28 +1,37 @@
 """Runs one scheduler or one invoker in the foreground, as Compose and Swarm need."""
 
-import re
+from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import urlsplit
+from dataclasses import dataclass
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from testbed.api.client import Client
+from testbed.api.tls.cleartext import warn_if_served_in_clear
+from testbed.api.tls.join_token import JoinToken, check_is_no_join_token
 from testbed.invoker import membership
 from testbed.invoker.engines import EngineError, EngineSetup, engine_class
 from testbed.invoker.settings import InvokerSettings
 from testbed.local.ports import listen, listen_for_gateway, listen_for_links, port_of
-from testbed.scheduler.settings import SchedulerSettings, retry_delay_from_environment
+from testbed.scheduler.settings import SchedulerSettings, TlsSettings, retry_delay_from_environment
 from testbed.scheduling.placement.config import PlacementConfig
 from testbed.supervisor import server as supervisor
 from testbed.supervisor.settings import SupervisorSettings
 from testbed.system.daemon import run_daemon
-from testbed.system.home import Home, token_from_environment
+from testbed.system.home import Home, check_secret, token_from_environment
 from testbed.util.errors import BadInputError, UnavailableError
 from testbed.workload.schema import ClusterEntry, InvokerEntry
 
-TOKEN_PATTERN = re.compile(r"[!-~]+")  # printable ASCII with no spaces, to fit an HTTP header
 LINK_PORT_FILE = "link-port"
 SHUTDOWN_STATUS_TIMEOUT_S = 2.0
+
+
+@dataclass(frozen=True)
+class TlsOptions:
+    advertise: str | None
+    own_files: tuple[Path, Path] | None  # the user's certificate and key
+    announce: Callable[[JoinToken, Path], None]  # takes the join token, and where it is stored
 
 
 def run_scheduler(
@@ -34,13 +43,13 @@ def run_scheduler(
     cluster: ClusterEntry,
     placement_config: PlacementConfig,
     seed: int,
+    tls_options: TlsOptions | None = None,
 ) -> None:
     """This process becomes the scheduler's supervisor."""
     token = token_from_environment()
-    if not TOKEN_PATTERN.fullmatch(token):
-        raise BadInputError(
-            "set TESTBED_TOKEN to a long secret with no spaces; `openssl rand -hex 32` makes one"
-        )
+    check_is_no_join_token(token, "TESTBED_TOKEN")
+    if tls_options is None:
+        check_secret(token, "TESTBED_TOKEN")
     # A home of its own keeps this scheduler apart from the one that `up` and `down` manage.
     home = Home(Home.default().path / "scheduler")
     home.create()
@@ -53,6 +62,12 @@ def run_scheduler(
         link_socket = listen_for_links(link_port, address, home.path / LINK_PORT_FILE)
         # This is last, so that its default cannot take the port that --link-port names.
         gateway_socket = listen_for_gateway(gateway_port, port, address)
+        bound_address, bound_port = http_socket.getsockname()
+        tls = None
+        if tls_options is None:
+            warn_if_served_in_clear(bound_address, "the token, functions' secrets and calls")
+        else:
+            token, tls = _prepare_tls(home, bound_address, bound_port, tls_options)
         settings = SchedulerSettings(
             testbed_id=home.testbed_id(),
             token=token,
@@ -69,8 +84,29 @@ def run_scheduler(
             launch_limit=cluster.launch_limit,
             placement_config=placement_config,
             retry_delay_s=retry_delay_from_environment(),
+            tls=tls,
         )
         run_daemon(SupervisorSettings(settings.testbed_id, settings.as_process()), supervisor.serve)
+
+
+def _prepare_tls(home: Home, bind: str, port: int, options: TlsOptions) -> tuple[str, TlsSettings]:
+    """Returns the secret too, which the home supplies if the environment does not."""
+    # These import `cryptography`, which an invoker need not load.
+    from testbed.api.tls.identity import Identity
+    from testbed.local.credentials import Advertised, CredentialsFolder
+
+    folder = CredentialsFolder(home.credentials)
+    own_identity = Identity(*options.own_files) if options.own_files else None
+    credentials = folder.prepare(bind, port, Advertised.parse(options.advertise), own_identity)
+    options.announce(credentials.join_token, folder.join_token_file)
+    identity = credentials.identity
+    return credentials.join_token.secret, TlsSettings(
+        pem=identity.pem,
+        anchor=identity.anchor,
+        host=credentials.host,
+        certificate_file=str(identity.certificate_file),
+        key_file=str(identity.key_file),
+    )
 
 
 def run_invoker(
@@ -92,17 +128,20 @@ def run_invoker(
     except EngineError as error:
         raise UnavailableError(f"cannot remove what earlier invokers left: {error}") from None
 
-    scheduler_host = urlsplit(client.url).hostname or ""
+    endpoint = client.endpoint
     settings = InvokerSettings(
         testbed_id=status.id,
         token=client.token,
-        scheduler=(scheduler_host, status.scheduler.link_port),
+        scheduler=(endpoint.host, status.scheduler.link_port),
         name=entry.name,
         memory=int(entry.memory),
         engine=setup,
         attributes=entry.attributes(),
         dies_with_parent=False,
         heartbeat_file=heartbeat_file,
+        joined_by_hand=True,
+        uses_tls=endpoint.uses_tls,
+        anchor=endpoint.anchor,
     )
     run_daemon(settings, membership.serve)
 

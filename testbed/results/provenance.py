@@ -35,6 +35,7 @@ class Provenance(Struct):
     costs: Costs | None = None  # only in a simulated or emulated run
     other_engines: list[EngineInfo] = []  # only if the testbed spans several hosts
     workers: int = 1  # Locust's worker processes
+    tls: bool = False  # The load and the links were encrypted, which adds to each latency.
 
 
 def provenance_of(
@@ -94,6 +95,7 @@ def provenance_of_testbed(
         testbed_digest=testbed_digest(),
         costs=costs,
         other_engines=other_engines,
+        tls=status.uses_tls,
     )
 
 

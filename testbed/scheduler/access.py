@@ -20,7 +20,7 @@ AWS_CREDENTIAL = re.compile(r"Credential=(?P<key>\S+)/[0-9]{8}/")
 PAGE_URL = re.compile(r"https?://(?P<host>[^/?#]*)")
 WHERE_THE_TOKEN_IS = (
     "each `testbed up` writes a new one to the file `token` in TESTBED_HOME, "
-    "and `testbed scheduler` takes it from TESTBED_TOKEN"
+    "`testbed scheduler` takes it from TESTBED_TOKEN, and `testbed env` reads it from a join token"
 )
 
 
@@ -40,6 +40,7 @@ class AccessControl:
 
     token: str
     listens_on_loopback: bool
+    scheme: str = "http"
 
     def allow_anyone(self, request: BaseRequest) -> None:
         pass
@@ -82,7 +83,7 @@ class AccessControl:
         headers = request.headers
         host = headers.get("Host", "")
         self._check_host(host)
-        if "Origin" in headers and headers["Origin"] != f"http://{host}":
+        if "Origin" in headers and headers["Origin"] != f"{self.scheme}://{host}":
             raise RefusedError(ErrorKind.FORBIDDEN, "pages of other origins may not use it")
 
     def check_local_page(self, request: BaseRequest) -> None:

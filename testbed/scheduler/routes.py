@@ -19,6 +19,7 @@ from testbed.api.models import (
     TrialResult,
 )
 from testbed.api.status import Change
+from testbed.api.tls.trust import ANCHOR_PATH
 from testbed.faults.spec import Fault
 from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
@@ -53,6 +54,7 @@ from testbed.util.errors import BadInputError, did_you_mean
 if TYPE_CHECKING:
     from testbed.scheduler.cloud_apis.aws_lambda.api import LambdaApi
     from testbed.scheduler.cloud_apis.openwhisk.api import OpenWhiskApi
+    from testbed.scheduler.tls import ServerTls
 
 INVOKE_PATH = re.compile(r"/v1/functions/([^/]*)/invoke")
 LAMBDA_PATH = re.compile(r"/[0-9]{4}-[0-9]{2}-[0-9]{2}/")  # Each of its paths begins with a date.
@@ -71,6 +73,7 @@ class Routes:
         faults: LiveFaults,
         access: AccessControl,
         bodies: BodyReader,
+        tls: "ServerTls | None" = None,
     ) -> None:
         self._scheduler = scheduler
         self._deployments = deployments
@@ -79,6 +82,8 @@ class Routes:
         self._bodies = bodies
         self._async_routes = AsyncRoutes(scheduler, access)
         self._router = self._make_router()
+        if tls is not None:
+            self._router.add("GET", ANCHOR_PATH, access.allow_anyone, tls.send_anchor)
 
     def _make_router(self) -> Router:
         anyone = self._access.allow_anyone
@@ -282,7 +287,7 @@ class Routes:
 
     async def _status(self, request: web.BaseRequest) -> web.Response:
         self._scheduler.save()
-        url = f"http://{request.host}"
+        url = f"{request.scheme}://{request.host}"
         return json_response(build_status(self._scheduler, self._faults.injector, url))
 
     async def _records(self, request: web.BaseRequest) -> web.Response:

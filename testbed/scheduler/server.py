@@ -6,7 +6,8 @@ import socket
 from contextlib import nullcontext
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from ssl import SSLContext
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
@@ -30,6 +31,9 @@ from testbed.system.daemon import is_set_within, shorten_pauses
 from testbed.system.limits import LISTEN_BACKLOG
 from testbed.util.constants import LOOPBACK
 
+if TYPE_CHECKING:
+    from testbed.scheduler.tls import ServerTls
+
 HTTP_SHUTDOWN_TIMEOUT_S = 1
 LINK_CLOSE_S = (
     0.01  # The links close in a later turn of the loop, and their invokers are then lost.
@@ -52,9 +56,12 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
 
     http_socket = socket.socket(fileno=settings.http_fd)
     address, port = http_socket.getsockname()[:2]
-    access = AccessControl(settings.token, ip_address(address).is_loopback)
+    tls = _load_tls(settings)
+    context = tls.context if tls else None
+    scheme = "https" if tls else "http"
+    access = AccessControl(settings.token, ip_address(address).is_loopback, scheme)
     deployments = Deployments(scheduler, store)
-    routes = Routes(scheduler, deployments, faults, access, scheduler.bodies)
+    routes = Routes(scheduler, deployments, faults, access, scheduler.bodies, tls)
     gateway = Gateway(scheduler, deployments, access, scheduler.bodies)
 
     recovery = Recovery(scheduler, faults, routes.handling_restorers(), start.last_exit_reason)
@@ -64,22 +71,27 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
         lambda: InvokerLink(scheduler, faults, recovery, calls, open_links),
         sock=socket.socket(fileno=settings.link_fd),
         backlog=LISTEN_BACKLOG,
+        ssl=context,
     )
     await recovery.gather_invokers()
 
     http_runner = await _start_http(
-        FastPathServer(routes.handle, scheduler, access, **HTTP_OPTIONS), http_socket
+        FastPathServer(routes.handle, scheduler, access, **HTTP_OPTIONS), http_socket, context
     )
     gateway_options: dict[str, Any] = HTTP_OPTIONS | SERVER_OPTIONS
     gateway_runner = await _start_http(
-        web.Server(gateway.handle, **gateway_options), socket.socket(fileno=settings.gateway_fd)
+        web.Server(gateway.handle, **gateway_options),
+        socket.socket(fileno=settings.gateway_fd),
+        context,
     )
     shorten_pauses()
     supervisor.send(Serving())
     logger.info("serving on %s, port %s, with policy %s", address, port, settings.policy)
     logger.info("the gateway is on port %s", settings.gateway_port)
 
-    sampler = asyncio.create_task(_sample_every_second(scheduler))
+    tasks = [asyncio.create_task(_sample_every_second(scheduler))]
+    if tls is not None:
+        tasks.append(asyncio.create_task(tls.follow_renewals()))
     while not await is_set_within(stop, TICK_S):
         for link in list(open_links):
             link.tick()
@@ -87,7 +99,8 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
         scheduler.save()
 
     supervisor.is_closing = True
-    sampler.cancel()
+    for task in tasks:
+        task.cancel()
     recovery.give_up_on_all()
     scheduler.shut_down()
     await asyncio.gather(http_runner.cleanup(), gateway_runner.cleanup())
@@ -96,8 +109,19 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
         link.end_epoch()
     deployments.code_work.worker.close()
     await asyncio.sleep(LINK_CLOSE_S)
+    for link in list(open_links):  # TLS would wait for the peer to close its end too.
+        link.transport.abort()
+    await asyncio.sleep(LINK_CLOSE_S)
     scheduler.close()
     logger.info("stopped")
+
+
+def _load_tls(settings: SchedulerSettings) -> "ServerTls | None":
+    if settings.tls is None:
+        return None
+    from testbed.scheduler.tls import ServerTls  # `cryptography` would slow every other start
+
+    return ServerTls(settings.tls)
 
 
 def _deploy_stored_functions(scheduler: Scheduler, store: FunctionStore) -> None:
@@ -116,10 +140,12 @@ async def _connect_to_pool(settings: SchedulerSettings) -> PoolLink | None:
     return link
 
 
-async def _start_http(server: web.Server, http_socket: socket.socket) -> web.ServerRunner:
+async def _start_http(
+    server: web.Server, http_socket: socket.socket, context: SSLContext | None
+) -> web.ServerRunner:
     runner = web.ServerRunner(server, shutdown_timeout=HTTP_SHUTDOWN_TIMEOUT_S)
     await runner.setup()
-    await web.SockSite(runner, http_socket, backlog=LISTEN_BACKLOG).start()
+    await web.SockSite(runner, http_socket, ssl_context=context, backlog=LISTEN_BACKLOG).start()
     return runner
 
 

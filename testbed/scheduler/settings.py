@@ -15,6 +15,16 @@ RETRY_DELAY_VARIABLE = "TESTBED_RETRY_DELAY"
 DEFAULT_RETRY_DELAY = Duration.parse("1m")
 
 
+class TlsSettings(msgspec.Struct):
+    """The identity that `testbed scheduler` checked at its start, and where renewals appear."""
+
+    pem: str  # the chain and the key
+    anchor: str
+    host: str  # the name in the join token
+    certificate_file: str
+    key_file: str
+
+
 class SchedulerSettings(msgspec.Struct):
     testbed_id: str
     token: str
@@ -36,6 +46,7 @@ class SchedulerSettings(msgspec.Struct):
     pool_port: int | None = None
     holds_timers: bool = False  # Timers run only during a run's load.
     retry_delay_s: float = float(DEFAULT_RETRY_DELAY)  # before Lambda's first retry of an event
+    tls: TlsSettings | None = None
 
     def as_process(self) -> ServerProcess:
         encoded = msgspec.Raw(msgspec.json.encode(self, enc_hook=str))

@@ -1,6 +1,7 @@
 """The folder that holds one testbed's state, and how a command finds its testbed from there."""
 
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import Literal, Self
@@ -13,6 +14,9 @@ from testbed.util.files import read_text, write_atomically
 from testbed.util.quantities import Size
 
 MAX_TOKEN_SIZE = Size.parse("4Ki")
+JOIN_VARIABLE = "TESTBED_JOIN"
+NO_JOIN_TOKEN = {JOIN_VARIABLE: "", f"{JOIN_VARIABLE}_FILE": ""}  # hides one from a child process
+TOKEN_PATTERN = re.compile(r"[!-~]+")  # printable ASCII with no spaces, to fit an HTTP header
 
 
 class RunningTestbed(msgspec.Struct, kw_only=True):
@@ -35,6 +39,8 @@ class Home:
         self.logs = self.path / "logs"
         self.costs = self.path / "costs.json"
         self.scratch = self.path / "scratch"
+        self.credentials = self.path / "credentials"  # of a scheduler with TLS
+        self.ca_bundles = self.path / "ca-bundles"
         self.lock = self.path / "lock"
         self._id_file = self.path / "id"
         self._running_file = self.path / "running.json"
@@ -102,16 +108,28 @@ class Home:
         )
 
 
-def token_from_environment() -> str:
-    """Reads TESTBED_TOKEN, or else TESTBED_TOKEN_FILE, since Swarm hands out secrets as files."""
-    token = os.environ.get("TESTBED_TOKEN", "").strip()
-    token_file = os.environ.get("TESTBED_TOKEN_FILE")
-    if token_file and not token:
+def secret_from_environment(variable: str) -> str:
+    """Reads VARIABLE, or else VARIABLE_FILE, since Swarm hands out secrets as files."""
+    secret = os.environ.get(variable, "").strip()
+    secret_file = os.environ.get(f"{variable}_FILE")
+    if secret_file and not secret:
         try:
-            return read_text(Path(token_file), MAX_TOKEN_SIZE).strip()
+            return read_text(Path(secret_file), MAX_TOKEN_SIZE).strip()
         except BadInputError as error:
-            raise BadInputError(f"TESTBED_TOKEN_FILE: {error}") from None
-    return token
+            raise BadInputError(f"{variable}_FILE: {error}") from None
+    return secret
+
+
+def token_from_environment() -> str:
+    return secret_from_environment("TESTBED_TOKEN")
+
+
+def check_secret(secret: str, source: str) -> str:
+    if not TOKEN_PATTERN.fullmatch(secret):
+        raise BadInputError(
+            f"set {source} to a long secret with no spaces; `openssl rand -hex 32` makes one"
+        )
+    return secret
 
 
 def url_from_environment() -> str:

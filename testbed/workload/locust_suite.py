@@ -18,6 +18,7 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct
 
+from testbed.system.home import NO_JOIN_TOKEN
 from testbed.system.scratch import scratch_folder
 from testbed.util.errors import BadInputError
 from testbed.util.files import missing_file_hint, read_bytes
@@ -80,7 +81,9 @@ class LocustSuite:
         if self.entry.users:
             # Locust takes the later of two options, and prefers them to its files and variables.
             command += ["--users", str(self.entry.users)]
-        return {"args": command, "env": os.environ | {"TESTBED_URL": url}}
+        # A join token in the user's environment may be for another testbed than the run's.
+        variables = NO_JOIN_TOKEN | {"TESTBED_URL": url}
+        return {"args": command, "env": os.environ | variables}
 
     @cached_property
     def info(self) -> LocustfileInfo:

@@ -5,6 +5,7 @@ import subprocess
 import psutil
 import pytest
 
+from testbed.api.endpoint import Endpoint
 from testbed.loadgen.workers import Address, open_loop_popen_arguments, worker_options
 from tests.support.driver import alive, eventually, private_testbed_of, rows_of, summary_of
 
@@ -79,7 +80,8 @@ def test_a_worker_without_the_token_is_given_no_shard(cli, docker, workload_file
     listen = f"--listen={address.host}:{address.port}"
     run = cli.spawn("run", workload_file(LONG), "--existing", listen, "--out=out")
     # `testbed worker` checks its token before it starts Locust, so Locust is started directly.
-    worker = open_loop_popen_arguments(worker_options(address, 1), cli.url, "another", cli.folder)
+    endpoint = Endpoint(cli.url, "another")
+    worker = open_loop_popen_arguments(worker_options(address, 1), endpoint, cli.folder)
     with subprocess.Popen(**worker, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL):
         _, errors = run.communicate()
     assert "has another testbed's token" in errors

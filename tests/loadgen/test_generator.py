@@ -10,6 +10,7 @@ from threading import Event, Thread
 
 import pytest
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.models import REQUEST_ID_HEADER
 from testbed.loadgen.exchange import AdminAction
 from testbed.loadgen.generator import ScheduleGenerator, SuiteGenerator, Target
@@ -120,7 +121,7 @@ def server():
 
 @pytest.fixture
 def target(server):
-    return Target(f"http://127.0.0.1:{server.server_port}", TOKEN, timeout_s=60)
+    return Target(Endpoint(f"http://127.0.0.1:{server.server_port}", TOKEN), timeout_s=60)
 
 
 def run_until_locust_exits(generator):

@@ -11,6 +11,9 @@ There are three entry points:
   `transport` shows those two each exchange, including any that follows a redirect.
 - `inspect_locustfile` loads a user's locustfile before a run, and asks `ending` how it will end.
 
+Under TLS, `verification` makes the HTTP clients check the scheduler's certificate, and `curve`
+encrypts the link to the workers.
+
 `testbed.loadgen` explains how this process talks to the run. A comment that begins with "Locust
 internals" marks each place that relies on more than Locust's documented API. Check those places,
 here and in `testbed.locust`, before allowing a newer Locust.

@@ -77,7 +77,7 @@ class SuiteRun:
             return  # A suite may stop its test and start another. They are one run.
         self._recorder.started_at = perf_counter()
         plan = self._plan
-        gevent.spawn(send_admin_actions, plan.admin_actions, plan.url, plan.token)
+        gevent.spawn(send_admin_actions, plan.admin_actions, plan.endpoint)
         self._stop_timer = gevent.spawn_later(plan.stop_after_s, self._stop_test)
 
     def _stop_test(self) -> None:

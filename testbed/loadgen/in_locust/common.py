@@ -12,8 +12,10 @@ import msgspec
 import requests
 from gevent.select import select
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.models import ERROR_HEADER, REQUEST_ID_HEADER, ErrorReply
 from testbed.loadgen.exchange import NO_REPLY, OK, AdminAction
+from testbed.loadgen.in_locust.verification import verify_adapter_with
 from testbed.scheduling.core.outcomes import ErrorKind
 from testbed.workload.locust_suite import FATAL_PREFIX
 
@@ -48,21 +50,22 @@ def judge(response: Any, by_gateway: bool) -> Verdict:
     return Verdict(request_id, failure.kind, refusal="" if request_id else failure.message)
 
 
-def ask_for_gateway_url(url: str, token: str) -> str:
+def ask_for_gateway_url(endpoint: Endpoint) -> str:
     """Each worker asks for itself, since machines may know the testbed by different names."""
-    reply = _admin_session(token).get(f"{url}/v1/status", timeout=ADMIN_TIMEOUT_S)
+    reply = _admin_session(endpoint).get(f"{endpoint.url}/v1/status", timeout=ADMIN_TIMEOUT_S)
     reply.raise_for_status()
     return str(reply.json()["gateway_url"])
 
 
-def send_admin_actions(actions: list[AdminAction], url: str, token: str) -> None:
+def send_admin_actions(actions: list[AdminAction], endpoint: Endpoint) -> None:
     """Send each action at its time, counted from this call. A failed action ends the run.
 
     The actions are sent from Locust's process so that they share the load's clock. They use a
     plain session, since Locust's own clients would count them as load.
     """
     started_at = perf_counter()
-    session = _admin_session(token)
+    url = endpoint.url
+    session = _admin_session(endpoint)
     for action in actions:
         gevent.sleep(max(0.0, started_at + action.at_s - perf_counter()))
         try:
@@ -96,10 +99,12 @@ def _wait_for_restart(session: requests.Session, url: str, restarts_before: int)
     abort(f"the scheduler was not back {ADMIN_TIMEOUT_S} s after it was killed")
 
 
-def _admin_session(token: str) -> requests.Session:
+def _admin_session(endpoint: Endpoint) -> requests.Session:
     session = requests.Session()
     session.trust_env = False  # a proxy must not see the token
-    session.headers["Authorization"] = f"Bearer {token}"
+    session.headers["Authorization"] = f"Bearer {endpoint.token}"
+    if endpoint.tls_context:
+        verify_adapter_with(session.get_adapter(endpoint.url), endpoint.tls_context)
     return session
 
 

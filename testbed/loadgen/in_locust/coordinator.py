@@ -21,6 +21,7 @@ import msgspec
 from locust.runners import STATE_MISSING, MasterRunner
 from msgspec.structs import replace
 
+from testbed.api.endpoint import Endpoint
 from testbed.loadgen.exchange import PLAN_FILE, SAMPLES_FILE, LoadPlan
 from testbed.loadgen.in_locust.common import abort, send_admin_actions
 
@@ -37,17 +38,16 @@ WORKER_CHECK_INTERVAL_S = 0.5
 
 
 def token_proof(worker_id: str, token: str) -> bytes:
-    """Prove that a worker has the token without sending it, since anyone can join Locust's link."""
+    """Prove that a worker has the token without sending it, as the link may be in the clear."""
     return hmac.digest(token.encode(), f"worker {worker_id}".encode(), "sha256")
 
 
 class Coordinator:
     """Holds the run's plan, and which workers have a shard, are ready to start, and are done."""
 
-    def __init__(self, runner: Any, url: str, token: str) -> None:
+    def __init__(self, runner: Any, endpoint: Endpoint) -> None:
         self._runner = runner
-        self._url = url
-        self._token = token
+        self._endpoint = endpoint
         # The run starts Locust in the scratch folder that they share.
         self._plan = msgspec.msgpack.decode(Path(PLAN_FILE).read_bytes(), type=LoadPlan)
         self._samples_file = Path(SAMPLES_FILE).open("wb", buffering=0)  # noqa: SIM115
@@ -68,7 +68,7 @@ class Coordinator:
 
     def _assign_shard(self, msg: Any, **_: object) -> None:
         worker_id = msg.node_id
-        expected_proof = token_proof(worker_id, self._token)
+        expected_proof = token_proof(worker_id, self._endpoint.token)
         if self._is_distributed and not hmac.compare_digest(msg.data, expected_proof):
             self._abort_run(f"the worker on {_host_of(worker_id)} has another testbed's token")
         shard_index = len(self._assigned)
@@ -91,7 +91,7 @@ class Coordinator:
             return
         start_at = perf_counter() + DELIVERY_TIME_S
         gevent.spawn_later(
-            DELIVERY_TIME_S, send_admin_actions, self._plan.admin_actions, self._url, self._token
+            DELIVERY_TIME_S, send_admin_actions, self._plan.admin_actions, self._endpoint
         )
         for worker_id in self._assigned:
             self._answer(worker_id, start_at)

@@ -19,21 +19,25 @@ from gevent.queue import Queue
 from locust import User, constant, events, runners, task
 from locust.env import Environment
 
+from testbed.api.endpoint import Endpoint
 from testbed.loadgen.exchange import ClientSample, ScheduledCall, Shard
 from testbed.loadgen.in_locust import coordinator
 from testbed.loadgen.in_locust.common import exit_with_parent
+from testbed.loadgen.in_locust.curve import encrypt_worker_links
 from testbed.loadgen.in_locust.shard_client import ShardClient
 from testbed.system.limits import raise_open_file_limit
 from testbed.util.text import plural
 
-URL = os.environ["TESTBED_URL"]
-TOKEN = os.environ["TESTBED_TOKEN"]
+ENDPOINT = Endpoint.from_environment()
 CLOCK_READINGS = 8
 REPORT_INTERVAL_S = 0.1
 
 # Locust internals: a worker reads this global to decide when its master is gone. With the default
 # of 60 s, workers on other machines would keep sending for a minute after a run is killed.
 runners.MASTER_HEARTBEAT_TIMEOUT = 10
+
+if ENDPOINT.tls_context:  # This also fetches the certificate, before the load can wait for it.
+    encrypt_worker_links(ENDPOINT.token)
 
 
 @events.init.add_listener  # type: ignore[untyped-decorator]
@@ -43,7 +47,7 @@ def set_up_process(environment: Environment, **_: object) -> None:
     if isinstance(environment.runner, runners.WorkerRunner):
         environment.process_exit_code = 1  # a worker has failed until its sender finishes
     else:
-        coordinator.Coordinator(environment.runner, URL, TOKEN).start()
+        coordinator.Coordinator(environment.runner, ENDPOINT).start()
 
 
 class OpenLoop(User):
@@ -74,7 +78,7 @@ class ShardSender:
         self._runner.register_message(coordinator.ANSWER, self._answer_received)
 
     def run(self) -> None:
-        proof = coordinator.token_proof(self._runner.client_id, TOKEN)
+        proof = coordinator.token_proof(self._runner.client_id, ENDPOINT.token)
         encoded_shard = self._ask_master(coordinator.GET_SHARD, proof)
         if encoded_shard is None:
             self._succeed("The run has enough workers already.")
@@ -85,7 +89,7 @@ class ShardSender:
         self._runner.send_message(coordinator.DONE)
 
     def _send_shard(self, shard: Shard) -> None:
-        client = ShardClient(shard, self._environment, URL, TOKEN)
+        client = ShardClient(shard, self._environment, ENDPOINT)
         in_flight = Group()
         gc.freeze()  # a full garbage collection would make requests late
 

@@ -90,7 +90,7 @@ class Recorder:
         session: Any
         for session in (HttpSession, FastHttpSession):
             session._send_request_safe_mode = self._wrap_send(session._send_request_safe_mode)
-        intercept_exchanges(self._exchange)
+        intercept_exchanges(self._exchange, self._redirector.tls_context)
         FastHttpSession.request = _reading_the_body(FastHttpSession.request)  # type: ignore[method-assign]
         # Locust internals: every task runs through `execute_task` of one of these two classes.
         # No event marks the start of a task.

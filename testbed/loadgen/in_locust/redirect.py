@@ -21,10 +21,11 @@ class Redirector:
 
     def __init__(self, plan: SuitePlan) -> None:
         self.other_hosts: set[str] = set()
-        self._api_url = plan.url
+        self.tls_context = plan.endpoint.tls_context
+        self._api_url = plan.endpoint.url
         self._gateway_url = plan.gateway_url
-        self._own_hosts = {urlsplit(url).netloc for url in (plan.url, plan.gateway_url)}
-        self._token = plan.token
+        self._own_hosts = {urlsplit(url).netloc for url in (plan.endpoint.url, plan.gateway_url)}
+        self._token = plan.endpoint.token
         self._destinations = Destinations(plan.routes)
 
     def install(self) -> None:

@@ -1,26 +1,31 @@
 """Sends the calls of a schedule: parameters by the API, and HTTP requests by the gateway."""
 
+from functools import partial
+from ssl import SSLContext
 from typing import Any
 
 from locust.contrib.fasthttp import FastHttpSession, FastResponse
 from locust.env import Environment
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.models import TOKEN_HEADER
 from testbed.functions.protocols import FUNCTION_PREFIX
 from testbed.loadgen.exchange import ScheduledCall, Shard
 from testbed.loadgen.in_locust.common import Verdict, ask_for_gateway_url, judge
+from testbed.loadgen.in_locust.verification import fast_client_options
 from testbed.workload.arrivals import HttpRequest
 
 
 class ShardClient:
     """Holds a shard's payloads, and a pool of connections to each port that the shard needs."""
 
-    def __init__(self, shard: Shard, environment: Environment, url: str, token: str) -> None:
+    def __init__(self, shard: Shard, environment: Environment, endpoint: Endpoint) -> None:
         self._params = shard.params
-        self._api = _open_session(shard, environment, url, {"Authorization": f"Bearer {token}"})
+        open_session = partial(_open_session, shard, environment, endpoint.tls_context)
+        self._api = open_session(endpoint.url, {"Authorization": f"Bearer {endpoint.token}"})
         if any(isinstance(params, HttpRequest) for params in shard.params):
-            gateway_url = ask_for_gateway_url(url, token)
-            self._gateway = _open_session(shard, environment, gateway_url, {TOKEN_HEADER: token})
+            gateway_url = ask_for_gateway_url(endpoint)
+            self._gateway = open_session(gateway_url, {TOKEN_HEADER: endpoint.token})
 
     def send(self, call: ScheduledCall) -> Verdict:
         params = self._params[call.params_index]
@@ -45,7 +50,13 @@ class _UndecodedResponse(FastResponse):
         return body
 
 
-def _open_session(shard: Shard, environment: Environment, url: str, headers: dict[str, str]) -> Any:
+def _open_session(
+    shard: Shard,
+    environment: Environment,
+    context: SSLContext | None,
+    url: str,
+    headers: dict[str, str],
+) -> Any:
     # Locust internals: Locust normally builds this session for a `FastHttpUser`. It passes
     # the options after `user` on to geventhttpclient.
     session: Any = FastHttpSession(
@@ -57,6 +68,7 @@ def _open_session(shard: Shard, environment: Environment, url: str, headers: dic
         connection_timeout=shard.timeout_s,
         network_timeout=shard.timeout_s,
         headers=headers,
+        **fast_client_options(context),
     )
     # Each call is one request, and does not depend on any other. Locust's `allow_redirects` would
     # not do, since it changes the session for as long as a request lasts.

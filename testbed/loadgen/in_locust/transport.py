@@ -7,10 +7,13 @@ changed, and the suite and its client go on seeing their own.
 
 from collections.abc import Callable
 from copy import copy
+from ssl import SSLContext
 from typing import Any, Protocol
 
 from locust.clients import HttpSession
 from locust.contrib.fasthttp import LocustUserAgent
+
+from testbed.loadgen.in_locust.verification import fast_client_options, verify_adapter_with
 
 Send = Callable[[str], Any]  # sends the request to a URL, and returns the response
 
@@ -20,13 +23,17 @@ class Interceptor(Protocol):
         """Return the response that `send` gives. The headers may be changed before that."""
 
 
-def intercept_exchanges(interceptor: Interceptor) -> None:
+def intercept_exchanges(interceptor: Interceptor, context: SSLContext | None) -> None:
+    """With a context, that alone judges the peer, whatever the suite trusts for its own site."""
     get_adapter = HttpSession.get_adapter
     # Locust internals: this method sends one request, and follows no redirect.
     urlopen: Any = LocustUserAgent._urlopen
 
     def get_intercepted_adapter(session: HttpSession, url: str) -> Any:
-        return _InterceptedAdapter(get_adapter(session, url), interceptor)
+        adapter = get_adapter(session, url)
+        if context:
+            verify_adapter_with(adapter, context)
+        return _InterceptedAdapter(adapter, interceptor)
 
     def intercepted_urlopen(agent: LocustUserAgent, request: Any) -> Any:
         outgoing = copy(request)
@@ -34,6 +41,12 @@ def intercept_exchanges(interceptor: Interceptor) -> None:
 
         def send(url: str) -> Any:
             outgoing.set_url(url)
+            if context:
+                # Locust internals: the pool makes a client for each host from these arguments.
+                agent.clientpool.client_args |= fast_client_options(context)
+                agent.clientpool.client_args["ssl_options"] = {
+                    "server_hostname": outgoing.url_split.host  # not the suite's Host header
+                }
             return urlopen(agent, outgoing)
 
         response = interceptor(request.method, request.url, outgoing.headers, send)

@@ -21,7 +21,7 @@ REPLACED = {
 def other_origin(request: web.BaseRequest) -> str | None:
     """Return the origin of the page that sent the request, unless it is the gateway's own."""
     origin = request.headers.get(hdrs.ORIGIN)
-    if origin is None or origin == f"http://{request.headers.get(hdrs.HOST)}":
+    if origin is None or origin == f"{request.scheme}://{request.headers.get(hdrs.HOST)}":
         return None
     return text_to_header(origin)
 

@@ -13,7 +13,7 @@ from testbed.scheduler.gateway.route_table import Destination
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core.outcomes import ErrorKind
 
-DEFAULT_HTTP_PORT = "80"
+DEFAULT_PORTS = {"http": "80", "https": "443"}
 # A caller's own values for these are not passed on.
 WITHHELD = {
     TOKEN_HEADER.lower(),
@@ -67,13 +67,13 @@ def forwarded_request(
 
     address = request.remote or "unknown"
     host = text_to_header(request.headers[hdrs.HOST])
-    this_hop = f"for={address};host={_quoted(host)};proto=http"
+    this_hop = f"for={address};host={_quoted(host)};proto={request.scheme}"
     headers += [
         ("Forwarded", ", ".join([*earlier_hops, this_hop])),
         ("X-Forwarded-For", ", ".join([*earlier_addresses, address])),
         ("X-Forwarded-Host", host),
-        ("X-Forwarded-Port", _port_of(host)),
-        ("X-Forwarded-Proto", "http"),
+        ("X-Forwarded-Port", _port_of(host) or DEFAULT_PORTS[request.scheme]),
+        ("X-Forwarded-Proto", request.scheme),
     ]
     if destination.prefix:
         headers.append(("X-Forwarded-Prefix", destination.prefix))
@@ -87,4 +87,4 @@ def _quoted(text: str) -> str:
 
 def _port_of(host: str) -> str:
     _, colon, port = host.rpartition(":")
-    return port if colon and port.isdecimal() else DEFAULT_HTTP_PORT
+    return port if colon and port.isdecimal() else ""

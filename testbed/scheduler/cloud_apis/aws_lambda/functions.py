@@ -134,7 +134,7 @@ class Functions(Handlers):
 
     async def get_url(self, request: web.BaseRequest, name: str) -> web.Response:
         package, _ = self._find_qualified(request, name)
-        gateway = gateway_url(self._scheduler, f"http://{request.host}")
+        gateway = gateway_url(self._scheduler, f"{request.scheme}://{request.host}")
         return json_response(
             {
                 "FunctionUrl": f"{gateway}{FUNCTION_PREFIX}/{package.name}/",
