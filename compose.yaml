@@ -11,6 +11,7 @@ x-service: &service
 
 x-token: &token
   TESTBED_TOKEN: ${TESTBED_TOKEN:?make one with `openssl rand -hex 32`}
+  TESTBED_PRIVATE_NETWORK: "true" # nothing leaves this machine, so there is no need for TLS
 
 x-build-arguments: &build-arguments
   BASE: ${TESTBED_BASE_IMAGE:-python:3.12-slim}

@@ -1,4 +1,5 @@
 # A testbed on Docker Swarm, with an invoker on every node. docs/deployment.md has the steps.
+# Alone, it encrypts nothing: stack.tls.yaml adds TLS.
 #
 #   TESTBED_IMAGE=registry.example/testbed TESTBED_TOKEN_FILE=token docker stack deploy -c stack.yaml testbed
 
@@ -56,7 +57,7 @@ services:
 
 secrets:
   token:
-    file: ${TESTBED_TOKEN_FILE:?name a file that holds a long secret}
+    file: ${TESTBED_TOKEN_FILE:-token}
 
 volumes:
   state:

@@ -1,9 +1,8 @@
-"""stack.yaml on three private daemons, which share no network namespace and no image."""
+"""stack.yaml with TLS, on three private daemons, which share no network namespace and no image."""
 
 import json
 import os
 import re
-import secrets
 import subprocess
 import sys
 from collections import Counter
@@ -175,29 +174,33 @@ def test_a_burst_spreads_over_three_hosts_and_outlasts_the_loss_of_one(cli, swar
     base = DockerEngine.prepare(print).base
     load_images(nodes, base, cli.folder)
 
-    token = secrets.token_hex(32)
-    token_file = cli.folder / "token"
-    token_file.write_text(f"{token}\n")
+    credentials = cli.folder / "credentials"
+    cli("credentials", credentials, "--advertise", address)
     settings = {
         "TESTBED_BASE_IMAGE": base,
         "TESTBED_DOCKER_SOCKET": "/mnt/docker.sock",
         "TESTBED_INVOKER_MEMORY": INVOKER_MEMORY,
         "TESTBED_POLICY": "cas",
-        "TESTBED_TOKEN_FILE": str(token_file),
+        "TESTBED_ADVERTISE": address,
+        "TESTBED_CREDENTIALS": str(credentials),
         "PIP_INDEX_URL": index_url,
         "PIP_TRUSTED_HOST": address,
     }
-    deploy = ["stack", "deploy", "--resolve-image=never", "-c", CHECKOUT / "stack.yaml", "testbed"]
+    files = ["-c", CHECKOUT / "stack.yaml", "-c", CHECKOUT / "stack.tls.yaml"]
+    deploy = ["stack", "deploy", "--resolve-image=never", *files, "testbed"]
     docker_on(manager, *deploy, env=os.environ | settings)
-    assert token not in docker_on(manager, "service", "inspect", "testbed_invoker")
 
-    cli.environment["TESTBED_TOKEN_FILE"] = str(token_file)
-    cli.environment["TESTBED_URL"] = f"http://{address}:8640"
+    cli.environment["TESTBED_JOIN_FILE"] = str(credentials / "join-token")
     manager_cli = cli_on(manager, cli)
     eventually(lambda: ready_invokers(manager_cli).keys() == names)
     status = manager_cli.json("status")
     assert len({invoker["engine"]["id"] for invoker in status["invokers"]}) == 3
-    assert status["gateway_url"] == f"http://{address}:8650"
+    assert status["gateway_url"] == f"https://{address}:8650"
+    shown = docker_on(manager, "service", "inspect", "testbed_scheduler", "testbed_invoker")
+    shown += docker_on(manager, "service", "logs", "testbed_scheduler", stderr=subprocess.STDOUT)
+    assert "The join token" in shown
+    for secret in ("token", "join-token"):
+        assert (credentials / secret).read_text().strip() not in shown
 
     write_workload(cli.folder, manager)
     options = ["--existing", "--workers=2", f"--listen={address}", "--out=out"]

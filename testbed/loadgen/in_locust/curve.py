@@ -11,6 +11,7 @@ import gevent
 import zmq.green as zmq
 from locust.rpc import zmqrpc
 from zmq.utils import z85
+from zmq.utils.monitor import parse_monitor_message
 
 from testbed.loadgen.in_locust.common import abort
 
@@ -70,10 +71,17 @@ def _set_up_worker(socket: Any, keys: KeyPair, master_key: bytes) -> None:
     socket.curve_serverkey = master_key
     socket.curve_publickey = keys.public
     socket.curve_secretkey = keys.secret
-    gevent.spawn(_abort_if_refused, socket.get_monitor_socket(HANDSHAKE_FAILURES))
+    gevent.spawn(_report_failures, socket.get_monitor_socket(HANDSHAKE_FAILURES))
 
 
-def _abort_if_refused(failures: Any) -> None:
+def _report_failures(monitor: Any) -> None:
     """ZeroMQ would try again for ever, and say nothing."""
-    failures.recv_multipart()
-    abort("the run refused this worker's key, so it has another testbed's token, or no TLS")
+    has_warned = False
+    while True:
+        event = parse_monitor_message(monitor.recv_multipart())["event"]
+        if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:
+            abort("the run is on another testbed, or reaches this one without TLS")
+        if not has_warned:  # A master with other keys hangs up, but so does an idle tunnel.
+            has_warned = True
+            message = "The run's address hangs up. If the run has begun, it is on another testbed."
+            print(message, flush=True)
