@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS) --editable
 COMPILE := $(BIN)/python -m compileall -q testbed
+UV := $(BIN)/python -m uv --quiet
+OLDEST_PYTHON := 3.11
+NEWEST_PYTHON := 3.15
 
-.PHONY: install demo test test-quick lint check check-simulated check-live bench league
+.PHONY: install demo test test-quick test-versions test-versions-quick lint check check-simulated check-live bench league
 
 # Using testbed
 
@@ -19,12 +22,41 @@ demo: .venv/installed
 
 # Each worker takes whole files, since a file's tests may share a testbed. Files go in order, so
 # that the long ones in tests/e2e start early.
+BY_FILE := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 test: .venv/installed-tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest $(BY_FILE)
 
 # Needs no Docker, and takes about a minute.
+QUICK := --ignore tests/e2e -m 'not docker and not slow' --numprocesses auto --dist worksteal
 test-quick: .venv/installed-tools
-	$(BIN)/pytest --ignore tests/e2e -m 'not docker and not slow' --numprocesses auto --dist worksteal
+	$(BIN)/pytest $(QUICK)
+
+# The oldest Python with the lowest dependencies, and the newest Python with the newest.
+OLDEST := .venv/oldest
+NEWEST := .venv/newest
+# These depend most on the versions of Python, Locust, docker-py, aiohttp, httptools and typer.
+VERSIONED_TESTS := tests/conformance tests/e2e/test_functions.py tests/e2e/test_gateway.py \
+  tests/e2e/test_images.py tests/e2e/test_locustfiles.py tests/e2e/test_runs.py \
+  tests/e2e/test_servers.py tests/e2e/test_workers.py
+# The usage errors, and one run that sends Locust's load to real containers.
+SMOKE_TESTS := tests/cli/test_help.py::test_a_command_that_lacks_its_arguments_gives_a_usage_error \
+  tests/e2e/test_runs.py::test_load_is_open_loop
+
+test-versions: $(OLDEST)/installed $(NEWEST)/installed
+	$(BIN)/mypy --platform darwin --cache-dir .venv/mypy-darwin
+	for platform in aarch64-apple-darwin aarch64-unknown-linux-gnu; do \
+	  $(UV) pip compile pyproject.toml --extra figures --python-version $(NEWEST_PYTHON) \
+	    --python-platform $$platform --only-binary :all: >/dev/null || exit; \
+	done
+	$(BIN)/pytest tests/e2e/other_pythons.py
+	for environment in $(OLDEST) $(NEWEST); do \
+	  $$environment/bin/pytest $(QUICK) || exit; \
+	  $$environment/bin/pytest $(BY_FILE) $(VERSIONED_TESTS) || exit; \
+	done
+
+test-versions-quick: $(OLDEST)/installed $(NEWEST)/installed
+	$(OLDEST)/bin/pytest --quiet $(SMOKE_TESTS)
+	$(NEWEST)/bin/pytest --quiet $(SMOKE_TESTS)
 
 lint: .venv/installed-tools
 	$(BIN)/ruff check
@@ -58,7 +90,7 @@ bench: .venv/installed-tools
 league: .venv/installed
 	@$(BIN)/python -m benchmarks.league
 
-# The virtual environment
+# The virtual environments
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "testbed needs Python 3.11 or later: try make PYTHON=python3.12")'
@@ -75,3 +107,22 @@ $(BIN)/pip:
 	@$(INSTALL) '.[lint,test]'
 	@$(COMPILE)
 	@touch $@ .venv/installed
+
+# Each bound is pinned as it is written, so one that another package rules out fails the install.
+$(OLDEST)/installed: pyproject.toml | .venv/installed-tools
+	$(UV) venv --clear --python $(OLDEST_PYTHON) $(OLDEST)
+	$(UV) pip compile pyproject.toml --extra figures --extra flow --python $(OLDEST) \
+	  --resolution lowest-direct --no-deps >$(OLDEST)/lowest.txt
+	$(UV) pip install --python $(OLDEST) --editable '.[test]' --constraint $(OLDEST)/lowest.txt
+	@touch $@
+
+# uv downloads a Python that the machine lacks, unless micromamba has put one on the path.
+CONDA_PYTHON := $(CURDIR)/.venv/python$(NEWEST_PYTHON)
+$(NEWEST)/installed: pyproject.toml | .venv/installed-tools
+	if command -v micromamba >/dev/null; then \
+	  micromamba create --quiet --yes --prefix "$(CONDA_PYTHON)" --channel conda-forge \
+	    python=$(NEWEST_PYTHON); \
+	fi
+	PATH="$(CONDA_PYTHON)/bin:$$PATH" $(UV) venv --clear --python $(NEWEST_PYTHON) $(NEWEST)
+	$(UV) pip install --python $(NEWEST) --upgrade --editable '.[test]'
+	@touch $@

@@ -1,6 +1,8 @@
 """The fixtures that all tests share, and the rules for skipping a test."""
 
 import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -30,6 +32,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "docker" in item.fixturenames:
             item.add_marker("docker")
+        if re.search(r"\[.*\bflow\b", item.name):
+            item.add_marker("flow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("flow") and find_spec("ortools") is None:
+        lacking("OR-Tools is not installed")
 
 
 @pytest.hookimpl(wrapper=True)

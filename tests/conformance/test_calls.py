@@ -1,5 +1,7 @@
 """Calls that are large, and calls that share a runtime."""
 
+import sys
+
 import pytest
 
 from testbed.api.link.calls import MAX_BODY_BYTES, MIB, RequestHead
@@ -124,7 +126,11 @@ def main(_):
     is_main_thread = threading.current_thread() is threading.main_thread()
     return asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, is_main_thread))
 """
-    assert start({"main.py": source}, concurrency=concurrency).call().json() is is_main_thread
+    answer = start({"main.py": source}, concurrency=concurrency).call()
+    if is_main_thread and sys.version_info >= (3, 14):  # as outside, where Python makes none
+        assert "no current event loop" in answer.failure.message
+    else:
+        assert answer.json() is is_main_thread
 
 
 def test_a_plain_function_loads_none_of_the_other_modules(start):

@@ -20,7 +20,10 @@ def flow(every: Duration = Duration(0.05), keep_alive: Duration = KEEP_ALIVE) ->
         # The import is slow, and must not delay the first batch.
         import_module("ortools.graph.python.min_cost_flow")
     except ImportError:
-        raise ImportError("the policy flow needs OR-Tools: pip install ortools") from None
+        raise ImportError(
+            "the policy flow needs OR-Tools: pip install ortools "
+            "(if pip finds no version, install testbed with an older Python)"
+        ) from None
     batcher = RequestBatcher(every)
     base = kubernetes(keep_alive=keep_alive)
     return base.replace(

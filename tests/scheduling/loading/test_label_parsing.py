@@ -44,6 +44,7 @@ def labels(draw):
     return f"{name}:{draw(settings_of(PARAMETERS[name]))}"
 
 
+@pytest.mark.flow
 @settings(max_examples=200)
 @given(labels())
 def test_a_built_in_policys_label_is_refused_or_works(label):

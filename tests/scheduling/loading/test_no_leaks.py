@@ -94,6 +94,7 @@ def rig_with_plugin(monkeypatch, plugin, policy="kubernetes", **options):
     return Rig(policy, rules=rules, **options)
 
 
+@pytest.mark.flow
 def test_nothing_mutable_of_the_cores_can_be_reached(monkeypatch):
     handed = {}  # the latest arguments of each part
 

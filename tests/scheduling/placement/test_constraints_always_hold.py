@@ -8,6 +8,7 @@ from collections import Counter
 from itertools import pairwise
 
 import msgspec
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -336,5 +337,5 @@ class Constrained(RuleBasedStateMachine):
         assert rig.cluster.reserved == 0
 
 
-TestConstrained = Constrained.TestCase
+TestConstrained = pytest.mark.flow(Constrained.TestCase)
 TestConstrained.settings = settings(max_examples=200, stateful_step_count=30)
