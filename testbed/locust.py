@@ -24,7 +24,7 @@ from locust.exception import CatchResponseError, StopTest
 from testbed.api.endpoint import Endpoint
 from testbed.api.models import START_HEADER, ErrorReply
 from testbed.loadgen.in_locust.verification import fast_client_options
-from testbed.system.home import JOIN_VARIABLE, secret_from_environment, token_from_environment
+from testbed.system.home import has_join_token, token_from_environment
 from testbed.util.errors import UnavailableError, UserFacingError
 
 __all__ = ["FunctionUser"]
@@ -42,7 +42,7 @@ def _default_host() -> str | None:
 @cache
 def _endpoint_at(host: str) -> Endpoint:
     """Anyone who reaches Locust's web UI can change the host, and must not be sent the token."""
-    if secret_from_environment(JOIN_VARIABLE):
+    if has_join_token():
         joined = Endpoint.from_environment()
         return joined if joined.url == host else Endpoint(host, "")
     trusted_host = os.environ.get("TESTBED_URL", host).rstrip("/")

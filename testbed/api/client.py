@@ -69,7 +69,15 @@ class Client:
 
     @classmethod
     def from_environment(cls) -> Self:
-        return cls.of(Endpoint.from_environment())
+        endpoint = Endpoint.from_environment()
+        try:
+            return cls.of(endpoint)
+        except UnavailableError as error:
+            if not Endpoint.is_join_address_replaced():
+                raise
+            # An earlier `testbed env` leaves its URL behind when a new join token is pasted.
+            advice = "TESTBED_URL replaces the join token's address, so unset it if it is stale"
+            raise type(error)(f"{error}. {advice}") from None
 
     def __enter__(self) -> Self:
         return self

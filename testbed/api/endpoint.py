@@ -14,6 +14,7 @@ from testbed.api.tls.trust import CA_FILE_VARIABLES, client_context, fetch_ancho
 from testbed.system.home import (
     JOIN_VARIABLE,
     NO_JOIN_TOKEN,
+    has_join_token,
     locate_testbed,
     secret_from_environment,
     url_from_environment,
@@ -39,12 +40,11 @@ class Endpoint:
         """The testbed of TESTBED_JOIN, or else of TESTBED_URL, or else the one that is up."""
         url = url_from_environment()
         check_is_no_join_token(url, "TESTBED_URL")
-        join_token = secret_from_environment(JOIN_VARIABLE)
-        if not join_token:
+        if not has_join_token():
             url, token = locate_testbed()
             check_is_no_join_token(token, "TESTBED_TOKEN")
             return cls(url, token)
-        joined = cls.from_join_token(join_token, JOIN_VARIABLE)
+        joined = cls._joined()
         # The URL may be another way to the same scheduler, which its certificate will show.
         endpoint = cls(url or joined.url, joined.token, joined.fingerprint)
         if not endpoint.uses_tls:
@@ -53,6 +53,16 @@ class Endpoint:
                 "unset one of them"
             )
         return endpoint
+
+    @classmethod
+    def is_join_address_replaced(cls) -> bool:
+        return has_join_token() and url_from_environment() not in ("", cls._joined().url)
+
+    @classmethod
+    def _joined(cls) -> Self:
+        is_in_file = not os.environ.get(JOIN_VARIABLE)
+        source = f"the text in {JOIN_VARIABLE}_FILE" if is_in_file else JOIN_VARIABLE
+        return cls.from_join_token(secret_from_environment(JOIN_VARIABLE), source)
 
     @property
     def uses_tls(self) -> bool:

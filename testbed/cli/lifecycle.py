@@ -185,7 +185,7 @@ def env(as_json: JsonFlag = False) -> None:
     from testbed.api.client import Client
     from testbed.api.tls.trust import TlsError
     from testbed.api.variables import variables_for_tools
-    from testbed.system.home import Home
+    from testbed.system.home import Home, has_join_token
 
     try:
         with Client.from_environment() as client:
@@ -197,7 +197,7 @@ def env(as_json: JsonFlag = False) -> None:
         running = home.running()
         if running is None or running.has_died:
             raise
-        stale = "TESTBED_JOIN" if _has_join_token() else "TESTBED_URL or TESTBED_TOKEN"
+        stale = "TESTBED_JOIN" if has_join_token() else "TESTBED_URL or TESTBED_TOKEN"
         warn(f"{stale} is out of date; these are for {running.url}")
         with Client(running.url, home.token()) as client:
             variables = variables_for_tools(client)
@@ -292,16 +292,10 @@ def _matches_config(status: "Status", config: "TestbedConfig") -> bool:
     )
 
 
-def _has_join_token() -> bool:
-    from testbed.system.home import NO_JOIN_TOKEN
-
-    return any(map(os.environ.get, NO_JOIN_TOKEN))
-
-
 def _warn_if_commands_go_elsewhere(client: "Client") -> None:
-    from testbed.system.home import url_from_environment
+    from testbed.system.home import has_join_token, url_from_environment
 
-    if _has_join_token():
+    if has_join_token():
         warn("TESTBED_JOIN names another testbed, which other commands will use; unset it")
     if url_from_environment() not in ("", client.url):
         warn("TESTBED_URL names another testbed, which other commands will use; unset it")

@@ -9,8 +9,8 @@ from testbed.invoker.link import SchedulerLink
 from testbed.invoker.settings import InvokerSettings
 
 CONNECT_TIMEOUT_S = 2.0
-# An end with TLS and an end without it only hang up on each other. A scheduler also hangs up as it
-# dies, or while the invoker's name is still taken, so it takes this many in a row to mean more.
+# A scheduler with TLS hangs up on a link without it. So does any scheduler as it dies, or while the
+# invoker's name is still taken, so the cause is looked for only after this many in a row.
 HANG_UPS_PER_CHECK = 10
 
 
@@ -29,31 +29,23 @@ class Dialer:
         """Return a link whose peer has been verified. An `OSError` may pass; a `TlsError` won't."""
         host, port = self._settings.scheduler
         peer = f"the scheduler's link at {host}:{port}"
-        self._count_last_link()
-        if self._hang_ups >= HANG_UPS_PER_CHECK:
-            self._hang_ups = 0
-            await self._check_agreement_on_tls(peer)
+        if self._is_check_due() and await asyncio.to_thread(speaks_tls, host, port):
+            raise TlsError(f"{peer} now speaks only TLS; give this invoker its join token")
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 _, link = await asyncio.get_running_loop().create_connection(
                     make_link, host, port, **self._options
                 )
         except OSError as error:
-            self._hang_ups += isinstance(error, ConnectionResetError)
             refusal = refusal_in(error, peer, is_pinned=bool(self._settings.anchor))
             raise refusal or error from None
         self._last_link = link
         return link
 
-    def _count_last_link(self) -> None:
-        if self._last_link is not None:
-            agrees_on_tls = self._settings.uses_tls or self._last_link.was_answered
-            self._hang_ups = 0 if agrees_on_tls else self._hang_ups + 1
-            self._last_link = None
-
-    async def _check_agreement_on_tls(self, peer: str) -> None:
-        settings = self._settings
-        if settings.uses_tls:
-            raise TlsError(f"{peer} hangs up on TLS; start the scheduler with --tls")
-        if settings.joined_by_hand and await asyncio.to_thread(speaks_tls, *settings.scheduler):
-            raise TlsError(f"{peer} now speaks only TLS; give this invoker its join token")
+    def _is_check_due(self) -> bool:
+        link = self._last_link
+        self._last_link = None
+        if link is None or self._settings.uses_tls or not self._settings.joined_by_hand:
+            return False
+        self._hang_ups = 0 if link.was_answered else self._hang_ups + 1
+        return self._hang_ups > 0 and self._hang_ups % HANG_UPS_PER_CHECK == 0

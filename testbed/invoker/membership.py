@@ -161,6 +161,7 @@ class Membership:
         """Return a new link, or None if it is time to stop or to give up."""
         # Without a delay, an invoker that the scheduler keeps turning away would flood it.
         delay_s = 0.0 if self._was_accepted else RECONNECT_S
+        has_warned = False
         while not await is_set_within(self._stop, delay_s):
             if asyncio.get_running_loop().time() >= give_up_at:
                 logger.warning("no scheduler has come back in %g s", KEEP_CONTAINERS_S)
@@ -171,6 +172,10 @@ class Membership:
                 if gives_up_if_refused and isinstance(error, ConnectionRefusedError):
                     logger.info("the scheduler has gone")
                     return None
+                if not has_warned:
+                    has_warned = True
+                    cause = error.strerror or "no answer"
+                    logger.warning("cannot reach the scheduler (%s), and will try again", cause)
                 delay_s = RECONNECT_S
         return None
 

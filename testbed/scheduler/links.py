@@ -22,6 +22,7 @@ from testbed.scheduling.core.lifecycle import Phase
 
 # The limit until a peer has shown the token. It leaves room for a hello with many labels.
 MAX_HELLO_BYTES = 2**20
+TLS_HELLO = b"\x16\x03"  # how a TLS client begins
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +101,13 @@ class InvokerLink(Channel[messages.ToScheduler]):
 
     def send(self, message: Struct) -> None:
         self._outbox.send(message)
+
+    def refuse(self, data: bytes, error: Exception) -> None:
+        if self._invoker is None and data.startswith(TLS_HELLO):
+            # Any answer shows the peer that this is not TLS. A hang-up might be a restart.
+            self._reject("it speaks TLS, and this scheduler was started without --tls")
+        else:
+            super().refuse(data, error)
 
     def pause_writing(self) -> None:
         self._outbox.is_link_full = True

@@ -120,6 +120,10 @@ def secret_from_environment(variable: str) -> str:
     return secret
 
 
+def has_join_token() -> bool:
+    return any(map(os.environ.get, NO_JOIN_TOKEN))
+
+
 def token_from_environment() -> str:
     return secret_from_environment("TESTBED_TOKEN")
 

@@ -1,5 +1,7 @@
 """What crosses the wire between a scheduler, an invoker, a worker and their clients."""
 
+import socket
+import ssl
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -10,6 +12,7 @@ import pytest
 
 from testbed.api.client import Client
 from testbed.api.endpoint import Endpoint
+from testbed.api.tls.trust import refusal_in
 from testbed.sdk import Testbed
 from tests.support.driver import alive, eventually, free_port, summary_of
 from tests.support.wiretap import TAP_HOST, Wiretap
@@ -115,6 +118,11 @@ def test_without_tls_the_secrets_can_be_read_on_the_wire(tapped, cli):
     with Testbed.connect(url, PLAIN_TOKEN) as sdk:
         summary, _ = tapped.send_secrets(sdk)
     assert not summary["provenance"]["tls"]
+    for port in (tapped.ports["api"], tapped.ports["link"]):
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            with pytest.raises(ssl.SSLError) as caught:
+                ssl.create_default_context().wrap_socket(connection, server_hostname="127.0.0.1")
+            assert "does not speak TLS" in str(refusal_in(caught.value, "it", is_pinned=False))
     everything = {"token", "password", "payload"}
     assert tapped.secrets_on_the_wire(PLAIN_TOKEN) == {
         "api": everything,

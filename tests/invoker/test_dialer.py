@@ -6,6 +6,9 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
+from testbed.api.link.channel import VERSION, encode
+from testbed.api.link.frames import frame
+from testbed.api.link.messages import Rejected
 from testbed.api.tls.identity import server_context
 from testbed.api.tls.trust import TlsError
 from testbed.invoker import membership
@@ -18,11 +21,12 @@ ROOT = Certificate("root")
 
 
 async def join(certificate, anchor, received):
-    """The scheduler hangs up on each link, as it does on bytes that it cannot read."""
+    """The scheduler hangs up on each link, after the refusal that it gives a TLS client."""
 
     async def hang_up(reader, writer):
         with suppress(OSError):
             received.append(await reader.read(4096))
+            writer.write(frame(VERSION, encode(Rejected("it speaks TLS"))))
         writer.close()
 
     context = server_context(certificate.chain + certificate.key_pem) if certificate else None
@@ -36,7 +40,6 @@ async def join(certificate, anchor, received):
             anchor=anchor,
         )
         invoker = Membership(settings, asyncio.Event(), FakeEngine())
-        await invoker._reconnect()
         await invoker.run()
 
 
@@ -45,7 +48,7 @@ async def join(certificate, anchor, received):
     [
         (Certificate("stranger").issue(), ROOT.pem, "does not match the join token"),
         (ROOT.issue(days=(-2, -1)), ROOT.pem, "has expired"),
-        (None, ROOT.pem, "start the scheduler with --tls"),
+        (None, ROOT.pem, "does not speak TLS"),
         (ROOT.issue(), "", "now speaks only TLS"),
     ],
     ids=["stranger", "expired", "no TLS there", "no TLS here"],

@@ -48,5 +48,8 @@ class Channel(asyncio.Protocol, ABC, Generic[Received]):
                 if not self.transport.is_closing():
                     self.message_received(self._decode(payload))
         except (ProtocolError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            logger.warning("closing a link: %s", error)
-            self.transport.abort()
+            self.refuse(data, error)
+
+    def refuse(self, data: bytes, error: Exception) -> None:
+        logger.warning("closing a link: %s", error)
+        self.transport.abort()

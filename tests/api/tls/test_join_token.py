@@ -63,6 +63,9 @@ def test_the_token_alone_names_a_testbed(monkeypatch, tmp_path):
     assert endpoint == Endpoint("https://lab.example:8640", "s3cret", TOKEN.fingerprint)
     assert endpoint.variables()["TESTBED_JOIN"] == TEXT
     assert "s3cret" not in repr(endpoint)
+    (tmp_path / "join-token").write_text("")
+    with pytest.raises(BadInputError, match="TESTBED_JOIN_FILE is not a join token"):
+        Endpoint.from_environment()
 
 
 def test_a_url_may_lead_another_way_but_not_around_tls(monkeypatch):

@@ -72,6 +72,15 @@ def test_a_url_is_verified_by_the_usual_variables(monkeypatch, tmp_path, variabl
     assert server.has_seen_the_secret
 
 
+def test_a_stale_url_beside_a_join_token_is_pointed_out(monkeypatch):
+    join_token = Endpoint("https://lab.example:8640", SECRET, "ab" * 32).variables()["TESTBED_JOIN"]
+    monkeypatch.setenv("TESTBED_JOIN", join_token)
+    with serving(ROOT.issue(), ROOT) as server:
+        monkeypatch.setenv("TESTBED_URL", server.url)
+        with pytest.raises(TlsError, match="TESTBED_URL replaces the join token's address"):
+            Client.from_environment()
+
+
 def test_plain_http_to_a_tls_port_is_told_so():
     with serving(ROOT.issue(), ROOT) as server, pytest.raises(TlsError, match="speaks only TLS"):
         call(Endpoint(server.url.replace("https", "http"), SECRET))
