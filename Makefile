@@ -6,7 +6,8 @@ UV := $(BIN)/python -m uv --quiet
 OLDEST_PYTHON := 3.11
 NEWEST_PYTHON := 3.15
 
-.PHONY: install demo test test-quick test-versions test-versions-quick lint check check-simulated check-live bench league
+.PHONY: install demo test test-quick test-versions test-versions-quick
+.PHONY: lint check check-simulated check-live bench league
 
 # Using testbed
 
@@ -37,7 +38,7 @@ NEWEST := .venv/newest
 # These depend most on the versions of Python, Locust, docker-py, aiohttp, httptools and typer.
 VERSIONED_TESTS := tests/conformance tests/e2e/test_functions.py tests/e2e/test_gateway.py \
   tests/e2e/test_images.py tests/e2e/test_locustfiles.py tests/e2e/test_runs.py \
-  tests/e2e/test_servers.py tests/e2e/test_workers.py
+  tests/e2e/test_servers.py tests/e2e/test_tls.py tests/e2e/test_workers.py
 # The usage errors, and one run that sends Locust's load to real containers.
 SMOKE_TESTS := tests/cli/test_help.py::test_a_command_that_lacks_its_arguments_gives_a_usage_error \
   tests/e2e/test_runs.py::test_load_is_open_loop

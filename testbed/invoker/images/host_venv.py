@@ -7,7 +7,8 @@ from testbed.invoker.images.archive import ArchiveContents, Source, Symlink
 from testbed.invoker.images.host_libraries import libraries_for_packages
 from testbed.invoker.images.host_root import PREFIX
 
-# The base has the seed packages, so the links to this machine's copies stay behind.
+# The base has the seed packages, so the links to this machine's copies stay behind. Their
+# folder comes along empty, since Python 3.15 warns if a .pth file names one that is missing.
 LEFT_BEHIND = "seeds"
 SETTINGS = f"home = {PREFIX}/bin\ninclude-system-site-packages = true\n".encode()
 # Scripts and editable installs hold the environment's own path.
@@ -33,7 +34,7 @@ def relocate(venv: Path, destination: PurePosixPath) -> ArchiveContents:
     files = {
         destination / path.relative_to(venv): source_of(path)
         for path in venv.rglob("*")
-        if not path.is_relative_to(venv / LEFT_BEHIND)
+        if venv / LEFT_BEHIND not in path.parents
     }
     files[destination / "pyvenv.cfg"] = SETTINGS
     return files | libraries_for_packages(venv, python)
