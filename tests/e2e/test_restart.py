@@ -158,7 +158,9 @@ def test_cordons_labels_taints_minimums_and_timers_survive(testbed):
     assert traits_of(after) == traits_of(before)
     assert all(traits.taints for traits in traits_of(after).values())
     assert function_in(after, "hourly").min_containers_ready == 1
-    assert function_in(after, "hourly").timer_due_in_s < function_in(before, "hourly").timer_due_in_s
+    assert (
+        function_in(after, "hourly").timer_due_in_s < function_in(before, "hourly").timer_due_in_s
+    )
 
     def timer_has_fired():
         calls = [call for call in records_of(testbed, RequestRecord) if call.function == "often"]

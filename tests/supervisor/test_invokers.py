@@ -58,7 +58,9 @@ class FakeSpawner:
 
 def supervisor_of(*names, pool=None):
     invokers = dict.fromkeys(names, NO_SETTINGS)
-    return InvokerProcesses(SupervisorSettings("id", ServerProcess(NO_SETTINGS, []), invokers, pool))
+    return InvokerProcesses(
+        SupervisorSettings("id", ServerProcess(NO_SETTINGS, []), invokers, pool)
+    )
 
 
 @pytest.fixture
