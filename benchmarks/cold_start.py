@@ -19,8 +19,8 @@ from benchmarks.noop import NOOP, docker_engine, testbed_with_noop
 from benchmarks.page import Section, table
 from testbed.api.client import Client
 from testbed.functions.package import NO_NETWORK, Package
-from testbed.invoker.engines.docker import DockerEngine, attach, remove_container
-from testbed.invoker.engines.docker_daemon import connect
+from testbed.invoker.dockerd.client import connect
+from testbed.invoker.engines.docker import DockerEngine, remove_container
 from testbed.scheduling.core.outcomes import Start
 from testbed.scheduling.core.specs import DEFAULT_NETWORK
 from testbed.util.bundled import WORKLOADS
@@ -58,7 +58,7 @@ def _cold_start_row() -> list[str]:
     options["image"] = engine.image
     cold_ms = []
     bare_ms = []
-    with connect(engine.info.endpoint, engine.api_version) as api, testbed_with_noop() as client:
+    with connect(engine.endpoint, engine.api_version) as api, testbed_with_noop() as client:
         for _ in range(ROUNDS):
             cold_ms.append(first_call_ms(client, NOOP, Start.COLD))
             bare_ms.append(bare_launch_ms(api, options))
@@ -94,9 +94,9 @@ def bare_launch_ms(api: APIClient, options: dict[str, Any]) -> float:
     began = time.perf_counter()
     container = api.create_container(**options)["Id"]
     try:
-        with attach(api, container) as stdio:
+        with api.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}) as stdio:
             api.start(container)
-            first_byte = stdio.recv(1)
+            first_byte = stdio.read(1)
             assert first_byte
             return (time.perf_counter() - began) * 1e3
     finally:

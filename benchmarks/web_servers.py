@@ -19,8 +19,8 @@ from benchmarks.warm import REQUEST, ROUND_S, ROUNDS, latencies_ms, port_of
 from testbed.api.client import Client
 from testbed.functions.package import NO_NETWORK, Package
 from testbed.functions.protocols import CallProtocol
+from testbed.invoker.dockerd.client import connect
 from testbed.invoker.engines.docker import DockerEngine
-from testbed.invoker.engines.docker_daemon import connect
 from testbed.scheduling.core.outcomes import Start
 
 SERVER_SOURCE = """\
@@ -78,7 +78,7 @@ def _launch_rows(client: Client) -> list[list[str]]:
     echo = relay | {"entrypoint": ["echo"]}
     server = relay | {"entrypoint": ["python", "-c", SERVER_SOURCE], "environment": {"PORT": 8080}}
     relay_ms, echo_ms, cold_ms, server_ms = [], [], [], []
-    with connect(setup.info.endpoint, setup.api_version) as api:
+    with connect(setup.endpoint, setup.api_version) as api:
         for _ in range(LAUNCHES):
             relay_ms.append(bare_launch_ms(api, relay))
             echo_ms.append(bare_launch_ms(api, echo))
@@ -101,7 +101,7 @@ def _relay_memory(client: Client) -> int:
     containers = [each for invoker in client.status().invokers for each in invoker.containers]
     [container] = [each for each in containers if each.function == SERVER.name]
     setup = docker_engine()
-    with connect(setup.info.endpoint, setup.api_version) as api:
+    with connect(setup.endpoint, setup.api_version) as api:
         init = psutil.Process(api.inspect_container(container.id)["State"]["Pid"])
     [relay] = init.children()
     assert sys.platform == "linux", "only on Linux are a container's processes on this machine"

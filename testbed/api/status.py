@@ -31,12 +31,13 @@ class EngineInfo(Struct, frozen=True):
 
 
 class HostConditions(Struct):
-    """The load on the host that an invoker runs on."""
+    """The load on the host that runs an invoker's containers."""
 
     cpu_percent: Annotated[float, Meta(ge=0, le=10**6)]  # finite, since JSON has no NaN
     memory_available: int
     disk_free: int
     processes: int
+    is_measured: bool = True  # False, with zeros above, for an engine in a VM or on another machine
 
 
 class ContainerStatus(Struct):

@@ -7,12 +7,9 @@ removes them if a scheduler says so, or if none has taken them over after `KEEP_
 import asyncio
 import logging
 import os
-import tempfile
 from math import inf
 from pathlib import Path
 from random import Random
-
-import psutil
 
 from testbed.api.link.liveness import (
     HEARTBEAT_S,
@@ -21,8 +18,8 @@ from testbed.api.link.liveness import (
     SCHEDULER_TIMEOUT_S,
 )
 from testbed.api.link.messages import Heartbeat, Hello
-from testbed.api.status import HostConditions
 from testbed.api.tls.trust import TlsError
+from testbed.invoker.conditions import read_conditions
 from testbed.invoker.containers import ContainerSet
 from testbed.invoker.dialer import Dialer
 from testbed.invoker.emulated_machine import EmulatedMachine
@@ -146,7 +143,7 @@ class Membership:
             pid=os.getpid(),
             memory=settings.memory,
             engine=settings.engine.info,
-            conditions=_read_host_conditions(),
+            conditions=read_conditions(settings.engine.traits),
             attributes=settings.attributes,
             epoch=self._containers.epoch,
             is_resuming=link.is_resuming,
@@ -208,15 +205,6 @@ class Membership:
             link.transport.abort()
             return
         is_reading_due = beat_number % HEARTBEATS_PER_READING == 0
-        conditions = _read_host_conditions() if is_reading_due else None
+        conditions = read_conditions(self._settings.engine.traits) if is_reading_due else None
         link.send(Heartbeat(conditions))
         self._schedule_heartbeat(link, beat_number + 1)
-
-
-def _read_host_conditions() -> HostConditions:
-    return HostConditions(
-        cpu_percent=psutil.cpu_percent(),
-        memory_available=psutil.virtual_memory().available,
-        disk_free=psutil.disk_usage(tempfile.gettempdir()).free,
-        processes=len(psutil.pids()),
-    )

@@ -31,7 +31,7 @@ class PressureTaints:
         }
         keys_before = set(self._expires_at)
         for key, is_under_pressure in pressures.items():
-            if is_under_pressure:
+            if is_under_pressure and conditions.is_measured:
                 self._expires_at[key] = now + thresholds.hold
             elif key in self._expires_at and self._expires_at[key] <= now:
                 del self._expires_at[key]

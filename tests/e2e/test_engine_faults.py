@@ -15,7 +15,7 @@ from tests.support.engines import PrivateDaemon, Proxy
 def proxy(docker, tmp_path_factory):
     _, engine = find_daemon()
     path = tmp_path_factory.mktemp("p") / "sock"  # a socket's path must be short
-    with Proxy(path, engine.endpoint) as proxy:
+    with Proxy(path, engine.endpoint.url) as proxy:
         yield proxy
 
 

@@ -2,12 +2,14 @@
 
 import pytest
 
-from testbed.invoker.engines import EngineError
+from testbed.invoker.engines import EngineError, EngineSetup
 from testbed.invoker.engines.docker import PAUSE_ATTEMPTS, DockerSandbox
 from tests.support.virtual_time import in_virtual_time
 
 
 class RefusingEngine:
+    setup = EngineSetup(info=None)
+
     def __init__(self, reason, refusals):
         self.reason = reason
         self.refusals_left = refusals

@@ -1,5 +1,7 @@
 """Docker daemons that a test may harm: private ones, and a proxy in front of the machine's."""
 
+import json
+import os
 import secrets
 import socket
 import subprocess
@@ -9,75 +11,145 @@ from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 from tempfile import TemporaryDirectory
 
-from testbed.invoker.engines.docker_daemon import DOCKER_ERRORS, connect
+from docker import APIClient
+
+from testbed.invoker.dockerd.client import DOCKER_ERRORS
 from tests.support.driver import eventually
 
 CHUNK_BYTES = 2**16
 
-# Gives a daemon a host name of its own ($0), and links its socket ($1) to a path that is the same
-# for every daemon, since one stack file names the socket on all nodes.
-START_DAEMON = """
+# These scripts run in a daemon's own mount namespace, with its folder as $FOLDER.
+# One stack file names the socket on all nodes, so it is linked to a path that is the same for all.
+PREPARE_HOST = """
 set -e
-hostname "$0"
+ip link set lo up
+hostname "$NAME"
 mount -t tmpfs tmpfs /mnt
-ln -s "$1" /mnt/docker.sock
-shift
-exec dockerd "$@"
+ln -s "$FOLDER/docker.sock" /mnt/docker.sock
+"""
+# The daemon sees the unpacked programs and libraries in place of the machine's. It sees none of
+# the machine's sockets or state, so dockerd starts a containerd of its own.
+USE_UNPACKED_PACKAGES = """
+mount -t overlay overlay -o "lowerdir=$PACKAGES/usr:/usr" /usr
+mount -t overlay overlay -o "lowerdir=/etc:$PACKAGES/etc" /etc
+for folder in /run /var/lib /var/cache /dev/shm; do mount -t tmpfs tmpfs $folder; done
+export PATH=/usr/sbin:/usr/bin
+"""
+GIVE_NOBODY_SUBORDINATE_IDS = """
+chmod 711 "$FOLDER"
+echo nobody:200000:65536 > "$FOLDER/ids"
+mount --bind "$FOLDER/ids" /etc/subuid
+mount --bind "$FOLDER/ids" /etc/subgid
+"""
+# Podman's own ulimits are higher than some machines allow.
+PODMAN_CONFIG = """
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+runtime = "runc"
+[network]
+firewall_driver = "iptables"
+[containers]
+default_ulimits = ["nofile=4096:4096", "nproc=32768:32768"]
 """
 
 
 class PrivateDaemon:
     """A dockerd in a network namespace of its own, away from the machine's bridge and firewall.
 
-    `api` is its client, and `enter` is the prefix that runs a command in its namespace.
+    `api` is its client, and `enter` is the prefix that runs a command in its namespace. `config`
+    is its daemon.json.
     """
 
-    def __init__(self, storage_driver):
+    def __init__(self, storage_driver, config=None):
         self.name = _new_namespace_name()
-        self._storage_driver = storage_driver
+        self._config = {"storage-driver": storage_driver, **(config or {})}
+        self._script = PREPARE_HOST
+        if "userns-remap" in self._config:
+            self._script += GIVE_NOBODY_SUBORDINATE_IDS
         # pytest's temporary paths are too long for a socket.
-        self._folder = TemporaryDirectory(ignore_cleanup_errors=True)
-        self.endpoint = f"unix://{self._folder.name}/docker.sock"
+        self._temporary = TemporaryDirectory(ignore_cleanup_errors=True)
+        self.folder = Path(self._temporary.name)
+        self._environment = {"NAME": self.name, "FOLDER": str(self.folder)}
+        self.endpoint = f"unix://{self.folder}/docker.sock"
         self.enter = ["nsenter", f"--net=/run/netns/{self.name}"]
 
     def __enter__(self):
         subprocess.run(["ip", "netns", "add", self.name], check=True)
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
         self.stop()
         subprocess.run(["ip", "netns", "delete", self.name], check=True)
-        self._folder.cleanup()
+        self._temporary.cleanup()
 
     def start(self):
-        folder = Path(self._folder.name)
-        (folder / "empty.json").write_text("{}")
-        options = {
-            "config-file": folder / "empty.json",
-            "storage-driver": self._storage_driver,
-            "data-root": folder / "data",
-            "exec-root": folder / "exec",
-            "pidfile": folder / "pid",
-            "host": self.endpoint,
-            "containerd-namespace": self.name,
-            "containerd-plugins-namespace": f"{self.name}-plugins",
-        }
         command = [*self.enter, "unshare", "--mount", "--uts"]
-        command += ["sh", "-c", START_DAEMON, self.name, folder / "docker.sock"]
-        command += [f"--{option}={value}" for option, value in options.items()]
-        with (folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(command, stderr=log)
+        command += ["sh", "-c", self._script + 'exec "$@"', "sh", *self._command()]
+        with (self.folder / "log").open("ab") as log:
+            self._process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=os.environ | self._environment
+            )
         self.api = eventually(self._try_to_connect)
 
     def stop(self):
         self._process.terminate()
         self._process.wait()
 
+    def _command(self):
+        config_file = self.folder / "daemon.json"
+        config_file.write_text(json.dumps(self._config))
+        options = {
+            "config-file": config_file,
+            "data-root": self.folder / "data",
+            "exec-root": self.folder / "exec",
+            "pidfile": self.folder / "pid",
+            "host": self.endpoint,
+            "containerd-namespace": self.name,
+            "containerd-plugins-namespace": f"{self.name}-plugins",
+        }
+        return ["dockerd", *(f"--{option}={value}" for option, value in options.items())]
+
     def _try_to_connect(self):
-        assert self._process.poll() is None, Path(self._folder.name, "log").read_text()
+        assert self._process.poll() is None, (self.folder / "log").read_text()
         with suppress(*DOCKER_ERRORS):
-            return connect(self.endpoint, "auto")
+            return APIClient(self.endpoint, version="auto")
+
+
+class CurrentDocker(PrivateDaemon):
+    """The dockerd that is unpacked in the folder `packages`, with the containerd image store."""
+
+    def __init__(self, packages):
+        super().__init__("overlayfs", {"features": {"containerd-snapshotter": True}})
+        self._script += USE_UNPACKED_PACKAGES
+        self._environment["PACKAGES"] = str(packages)
+
+
+class Podman(PrivateDaemon):
+    """The Docker-compatible service of the Podman that is unpacked in the folder `packages`."""
+
+    def __init__(self, packages):
+        super().__init__("overlay")
+        self._script += USE_UNPACKED_PACKAGES
+        self._environment["PACKAGES"] = str(packages)
+        self._environment["CONTAINERS_CONF"] = str(self.folder / "containers.conf")
+
+    def stop(self):
+        # Podman's containers would outlive its service.
+        if self._process.poll() is None:
+            for container in self.api.containers(all=True):
+                self.api.remove_container(container, force=True)
+        super().stop()
+
+    def _command(self):
+        (self.folder / "containers.conf").write_text(PODMAN_CONFIG)
+        storage = [f"--root={self.folder}/data", "--storage-driver=overlay"]
+        return ["podman", *storage, "system", "service", "--time=0", self.endpoint]
 
 
 class Network:

@@ -16,6 +16,8 @@ from msgspec import Struct
 from testbed.api.status import EngineInfo
 from testbed.functions.package import Package
 from testbed.functions.recipe import Recipe
+from testbed.invoker.dockerd.endpoint import Endpoint, TlsFiles
+from testbed.invoker.dockerd.traits import Traits
 
 # The classes are given by name, so that an invoker imports only the engine that it uses.
 ENGINES = {
@@ -37,6 +39,12 @@ class EngineSetup(Struct, frozen=True):
     api_version: str = ""
     base: str = ""  # the image that `image` is built on
     timeout_s: float = 60.0  # for one operation
+    tls: TlsFiles | None = None
+    traits: Traits = Traits()
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.info.endpoint, self.tls)
 
 
 class ExitStatus(Struct):

@@ -13,10 +13,15 @@ from docker import APIClient
 from docker.errors import APIError, NotFound
 from docker.types import HostConfig, LogConfig
 from docker.utils import convert_port_bindings
+from msgspec.structs import replace
 
 from testbed.api.link.frames import FrameReader
-from testbed.functions.package import MAX_MEMORY, NO_NETWORK, ContainerSpec, Package
+from testbed.functions.package import MAX_MEMORY, ContainerSpec, Package
 from testbed.functions.recipe import Recipe
+from testbed.invoker.dockerd.attachment import attach
+from testbed.invoker.dockerd.client import DOCKER_ERRORS, connect, describe_error
+from testbed.invoker.dockerd.networking import extra_hosts, network_mode
+from testbed.invoker.dockerd.traits import DOCKER_DESKTOP, shortcomings
 from testbed.invoker.engines import (
     PIDS_LIMIT,
     EngineError,
@@ -24,12 +29,7 @@ from testbed.invoker.engines import (
     ExitStatus,
     SandboxListener,
 )
-from testbed.invoker.engines.docker_daemon import (
-    DOCKER_ERRORS,
-    connect,
-    describe_error,
-    find_daemon,
-)
+from testbed.invoker.engines.docker_daemon import find_daemon
 from testbed.invoker.heap import heap_variables
 from testbed.invoker.images.build import BuiltImage, ImageBuilder
 from testbed.util.constants import LOOPBACK
@@ -67,7 +67,7 @@ class DockerEngine:
 
     def __init__(self, setup: EngineSetup, testbed_id: str, invoker: str = "") -> None:
         self.names_in_use: set[str] = set()
-        self._setup = setup
+        self.setup = setup
         self._testbed_id = testbed_id
         self._invoker = invoker
         self._labels = {TESTBED_LABEL: testbed_id, INVOKER_LABEL: invoker}
@@ -77,20 +77,25 @@ class DockerEngine:
 
     @staticmethod
     def prepare(announce: Callable[[str], None]) -> EngineSetup:
-        api, info = find_daemon(announce)
+        api, setup = find_daemon()
+        for shortcoming in shortcomings(setup.traits):
+            announce(f"warning: {shortcoming}")
         with api:
-            built = _build_image(ImageBuilder(api, Recipe(), {}, announce))
-            return EngineSetup(info, built.image, api.api_version, built.base)
+            built = _build_image(ImageBuilder(api, setup.traits, Recipe(), {}, announce))
+            if setup.traits.product == DOCKER_DESKTOP:
+                _wake(api, built.image)
+        return replace(setup, image=built.image, base=built.base)
 
     def build(self, recipe: Recipe, announce: Callable[[str], None]) -> str:
         self._has_built = True
-        with connect(self._setup.info.endpoint, self._setup.api_version) as api:
-            built = _build_image(ImageBuilder(api, recipe, self._labels, announce))
-        return built.image
+        with connect(self.setup.endpoint, self.setup.api_version) as api:
+            builder = ImageBuilder(api, self.setup.traits, recipe, self._labels, announce)
+            return _build_image(builder).image
 
     async def image_size(self, image: str) -> int:
-        details = await self.request(lambda api: api.inspect_image(image))  # type: ignore[no-untyped-call]
-        return int(details["Size"])
+        """Add up the unpacked layers. An image's own `Size` means something else in each store."""
+        layers = await self.request(lambda api: api.history(image))
+        return sum(layer["Size"] for layer in layers)
 
     def sandbox(self, name: str, package: Package, listener: SandboxListener) -> "DockerSandbox":
         options = self.container_options(name, package.container_spec)
@@ -104,7 +109,7 @@ class DockerEngine:
 
     def container_options(self, name: str, spec: ContainerSpec) -> dict[str, Any]:
         """Return the arguments for docker-py's `create_container`."""
-        is_offline = spec.network == NO_NETWORK
+        mode = network_mode(spec.network, self.setup.traits)
         # A whole image may expect what `docker run` gives it, as nginx does to change its user.
         is_confined = not spec.recipe.is_whole_image
         return {
@@ -112,11 +117,10 @@ class DockerEngine:
             "labels": {**self._labels, FUNCTION_LABEL: spec.function},
             "stdin_open": True,
             "environment": heap_variables(spec),
-            "network_disabled": is_offline,  # This starts much faster than the network "none".
+            "network_disabled": mode is None,
             "host_config": HostConfig(
-                self._setup.api_version,
-                network_mode=None if is_offline else spec.network,
-                extra_hosts=_extra_hosts(spec.network),
+                self.setup.api_version,
+                network_mode=mode,
                 mem_limit=spec.memory,
                 memswap_limit=spec.memory,
                 shm_size=int(MAX_MEMORY),  # Shared memory counts against the memory limit.
@@ -172,10 +176,10 @@ class DockerEngine:
         return await asyncio.wrap_future(self._threads.submit(self._request_blocking, operation))
 
     def _request_blocking(self, operation: Callable[[APIClient], T]) -> T:
-        # Each operation gets a new client. A kept one holds idle sockets for its last 25 URLs.
-        setup = self._setup
+        # Each operation gets a new client, so that an idle invoker holds no socket.
+        setup = self.setup
         try:
-            with connect(setup.info.endpoint, setup.api_version, setup.timeout_s) as api:
+            with connect(setup.endpoint, setup.api_version, setup.timeout_s) as api:
                 return operation(api)
         except DOCKER_ERRORS as error:
             raise EngineError(describe_error(error)) from None
@@ -222,13 +226,12 @@ class DockerSandbox(asyncio.Protocol):
     async def start(self, image: str) -> None:
         self._engine.names_in_use.add(self._name)
         try:
-            stdio = await self._engine.request(lambda api: self._create_and_attach(api, image))
+            stdio = await self._engine.request(lambda api: self._create_and_connect(api, image))
         except EngineError:
             self._engine.watch_for_strays()
             raise
         # Attach before starting, so that none of the runtime's output is missed.
-        loop = asyncio.get_running_loop()
-        self._transport, _ = await loop.create_connection(lambda: self, sock=stdio)
+        await self._attach(stdio)
         await self._engine.request(lambda api: api.start(self.id))
 
     def write(self, data: bytes) -> None:
@@ -236,6 +239,8 @@ class DockerSandbox(asyncio.Protocol):
         self._transport.write(data)
 
     async def limit_memory(self, memory: int) -> None:
+        if not self._engine.setup.traits.can_limit_memory:
+            return
         await self._engine.request(
             lambda api: api.update_container(self.id, mem_limit=memory, memswap_limit=memory)
         )
@@ -274,6 +279,8 @@ class DockerSandbox(asyncio.Protocol):
 
     async def _change_pause_state(self, operation: Callable[[APIClient], object]) -> None:
         """A busy daemon notes a pause or a resume late, and until then refuses the next one."""
+        if not self._engine.setup.traits.can_pause:
+            return
         for attempts_left in reversed(range(PAUSE_ATTEMPTS)):
             try:
                 await self._engine.request(operation)
@@ -284,11 +291,24 @@ class DockerSandbox(asyncio.Protocol):
                     raise
             await asyncio.sleep(PAUSE_RETRY_DELAY_S)
 
-    def _create_and_attach(self, api: APIClient, image: str) -> socket.socket:
+    def _create_and_connect(self, api: APIClient, image: str) -> socket.socket:
+        setup = self._engine.setup
+        host_config = self._options["host_config"]
+        mode = None if self._options["network_disabled"] else host_config["NetworkMode"]
+        host_config["ExtraHosts"] = extra_hosts(api, mode, setup.traits)
         if DEBUG_PORT_LABEL in self._options["labels"]:
             _free_debug_port(api, self._options["labels"])
         self.id = api.create_container(image, **self._options)["Id"]
-        return attach(api, self.id)
+        return setup.endpoint.open_socket(setup.timeout_s)
+
+    async def _attach(self, stdio: socket.socket) -> None:
+        setup = self._engine.setup
+        attaching = attach(stdio, setup.endpoint, setup.api_version, self.id, self)
+        try:
+            self._transport = await asyncio.wait_for(attaching, setup.timeout_s)
+        except OSError as error:
+            cause = str(error) or "timed out"
+            raise EngineError(f"cannot attach to the container: {cause}") from None
 
     async def _was_killed_for_memory(self) -> bool:
         for delay_s in OUT_OF_MEMORY_CHECK_DELAYS_S:
@@ -297,16 +317,6 @@ class DockerSandbox(asyncio.Protocol):
             if details["State"]["OOMKilled"]:
                 return True
         return False
-
-
-def attach(api: APIClient, container: str) -> socket.socket:
-    """Return a socket for a container's standard streams."""
-    streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-    attachment: Any = api.attach_socket(container, streams)
-    # docker-py has no public way to write to the attachment.
-    stdio: socket.socket = attachment._sock.dup()
-    attachment._response.close()
-    return stdio
 
 
 def remove_container(api: APIClient, container: str) -> None:
@@ -341,10 +351,11 @@ def _build_image(builder: ImageBuilder) -> BuiltImage:
         ) from None
 
 
-def _extra_hosts(network: str) -> dict[str, str] | None:
-    """Define host.docker.internal, which only Docker Desktop defines by itself."""
-    shares_hosts_file = network.startswith("container:")
-    if network == NO_NETWORK or shares_hosts_file:
-        return None
-    address = "127.0.0.1" if network == "host" else "host-gateway"
-    return {"host.docker.internal": address}
+def _wake(api: APIClient, image: str) -> None:
+    """An idle Docker Desktop stops its VM. Starting it again must not count as a cold start."""
+    with suppress(*DOCKER_ERRORS):  # The first real launch reports any fault.
+        container = api.create_container(image, network_disabled=True)["Id"]
+        try:
+            api.start(container)
+        finally:
+            remove_container(api, container)

@@ -1,103 +1,53 @@
 """Finds the Docker daemon that the user has chosen, or says why it cannot be used."""
 
-import os
-from collections.abc import Callable
-from math import ceil
+from collections.abc import Mapping
+from typing import Any
 
 from docker import APIClient
-from docker.context import ContextAPI
-from docker.errors import APIError, DockerException
 
 from testbed.api.status import EngineInfo
+from testbed.invoker.dockerd.client import DOCKER_ERRORS, connect, read_version
+from testbed.invoker.dockerd.endpoint import Endpoint
+from testbed.invoker.dockerd.selection import chosen_endpoint
+from testbed.invoker.dockerd.ssh_tunnel import with_remote_socket
+from testbed.invoker.dockerd.traits import PODMAN, Traits, read_traits
+from testbed.invoker.dockerd.troubleshooting import explain_unreachable
+from testbed.invoker.engines import EngineSetup
 from testbed.util.errors import UnavailableError
 
-# docker-py lets the errors of the requests library through, and those are OSErrors.
-DOCKER_ERRORS = (DockerException, OSError)
-DEFAULT_TIMEOUT_S = 60
-PROBE_TIMEOUT_S = 10
+PROBE_TIMEOUT_S = 20  # A Docker Desktop that is asleep takes up to 10 s to wake.
 
 
-class _AnonymousBuildClient(APIClient):
-    """A client that sends no registry credentials with a build, since our builds pull nothing.
-
-    docker-py would run every credential helper to collect them, and fail if any helper failed.
-    """
-
-    def _set_auth_headers(self, headers: object) -> None:
-        pass
-
-
-def connect(endpoint: str, api_version: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> APIClient:
-    whole_seconds = ceil(timeout_s) or 1
-    return _AnonymousBuildClient(endpoint, version=api_version, timeout=whole_seconds)
-
-
-def find_daemon(warn: Callable[[str], None] = lambda _: None) -> tuple[APIClient, EngineInfo]:
-    endpoint = _chosen_endpoint()
+def find_daemon() -> tuple[APIClient, EngineSetup]:
+    """Return a client, and a setup that has no image yet."""
+    endpoint = chosen_endpoint()
     try:
-        with connect(endpoint, "auto", PROBE_TIMEOUT_S) as probe:
+        if endpoint.scheme == "ssh":
+            endpoint = Endpoint(with_remote_socket(endpoint.url))
+        version = read_version(endpoint, PROBE_TIMEOUT_S)
+        api_version = version["ApiVersion"]
+        with connect(endpoint, api_version, PROBE_TIMEOUT_S) as probe:
             daemon = probe.info()
+            networks = probe.networks()
     except DOCKER_ERRORS as error:
-        raise UnavailableError(_explain_unreachable(endpoint, error)) from None
+        raise UnavailableError(explain_unreachable(endpoint, error)) from None
     if daemon["OSType"] != "linux":
-        raise UnavailableError(f"Docker at {endpoint} must be switched to Linux containers")
-    if not daemon.get("MemoryLimit"):
-        warn(
-            "warning: this Docker lacks cgroups, so it ignores memory limits, and may fail to "
-            "pause; if idle containers crash, give the cluster a long `pause_after`"
-        )
+        raise UnavailableError(f"Docker at {endpoint.url} must be switched to Linux containers")
+    has_bridge = any(network["Name"] == "bridge" for network in networks)
+    traits = read_traits(endpoint, daemon, version, has_bridge)
     info = EngineInfo(
         kind="docker",
-        id=f"{daemon['Name']}/{daemon['ID']}",  # Cloned machines share an ID, but not a name.
-        endpoint=endpoint,
+        id=_engine_id(daemon, traits),
+        endpoint=endpoint.url,
         version=daemon["ServerVersion"],
         cores=daemon["NCPU"],
         memory=daemon["MemTotal"],
     )
-    return connect(endpoint, probe.api_version), info
+    setup = EngineSetup(info, api_version=api_version, tls=endpoint.tls, traits=traits)
+    return connect(endpoint, api_version), setup
 
 
-def describe_error(error: BaseException) -> str:
-    """Return the daemon's own explanation, or else the innermost cause."""
-    if isinstance(error, APIError) and error.explanation:
-        return str(error.explanation)
-    cause = _root_cause(error)
-    return getattr(cause, "strerror", None) or str(cause)
-
-
-def _chosen_endpoint() -> str:
-    """Choose as docker-py does, except that an unknown context is an error and not the default."""
-    endpoint = os.environ.get("DOCKER_HOST")
-    uses_tls = bool(os.environ.get("DOCKER_TLS_VERIFY"))
-    if not endpoint:
-        name = os.environ.get("DOCKER_CONTEXT")
-        context = ContextAPI.get_context(name)
-        if context is None:
-            chosen = f"the Docker context {name!r}" if name else "the current Docker context"
-            raise UnavailableError(f"{chosen} does not exist; `docker context ls` lists them")
-        endpoint = str(context.Host).removeprefix("http+")
-        uses_tls = bool(context.TLSConfig)
-    if uses_tls or endpoint.startswith(("ssh:", "https:", "npipe:")):
-        raise UnavailableError(
-            f"Docker at {endpoint} is not on a Unix socket or plain TCP, which testbed needs; "
-            "forward its socket with `ssh -L` and set DOCKER_HOST"
-        )
-    return endpoint
-
-
-def _explain_unreachable(endpoint: str, error: BaseException) -> str:
-    if isinstance(_root_cause(error), PermissionError):
-        return (
-            f"no permission to use Docker at {endpoint}; "
-            "join the `docker` group and log in again, or use rootless Docker"
-        )
-    return (
-        f"no Docker daemon answers at {endpoint} ({describe_error(error)}); "
-        "start Docker, or use --engine process to run without containers"
-    )
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error
+def _engine_id(daemon: Mapping[str, Any], traits: Traits) -> str:
+    """Cloned machines share an ID, but not a name. Podman makes up a new ID for each reply."""
+    within_host = traits.data_folder if traits.product == PODMAN else daemon["ID"]
+    return f"{daemon['Name']}/{within_host}"

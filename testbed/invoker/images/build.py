@@ -19,6 +19,7 @@ from requests import RequestException
 
 from testbed.functions.recipe import NO_RUNTIME, REQUIREMENTS_FILE, Recipe
 from testbed.functions.runtimes import PYTHON, runtimes
+from testbed.invoker.dockerd.traits import Traits, image_architecture
 from testbed.invoker.images import host_root, host_system, host_venv, relay_layer
 from testbed.invoker.images.archive import ArchiveContents, archive_of
 from testbed.invoker.images.host import OWN_PYTHON_VERSION, HostProgram, find_on_host, program_for
@@ -26,6 +27,7 @@ from testbed.invoker.images.pip import MAKE_VENV, install_in_container, install_
 from testbed.invoker.images.shared_cache import build_lock, short_digest
 
 BASE_IMAGE_VARIABLE = "TESTBED_BASE_IMAGE"
+OUTPUT_LINES_SHOWN = 5  # of a build that failed
 RELAY_REPOSITORY = "testbed-relay"
 VENV = PurePosixPath("/opt/testbed/venv")
 # The runtime is started by the name python3, which now leads to the virtual environment.
@@ -49,11 +51,13 @@ class ImageBuilder:
     def __init__(
         self,
         api: APIClient,
+        traits: Traits,
         recipe: Recipe,
         labels: dict[str, str],
         announce: Callable[[str], None],
     ) -> None:
         self._api = api
+        self._traits = traits
         self._recipe = recipe
         self._runtime = runtimes()[recipe.runtime or PYTHON]
         self._labels = labels  # for the container that runs pip
@@ -113,9 +117,10 @@ class ImageBuilder:
         return self._runtime.official_image.format(version=version)
 
     def _can_run_host_programs(self) -> bool:
-        architecture: str = self._api.info()["Architecture"]
         libc, _ = platform.libc_ver()  # Only glibc's ldd and ldconfig can list what a base needs.
-        return libc == "glibc" and architecture == platform.machine()
+        return libc == "glibc" and self._traits.architecture == image_architecture(
+            platform.machine()
+        )
 
     def _try_host_base(self, host: HostProgram) -> str | None:
         """Return None if the base cannot be made, or if its interpreter does not start."""
@@ -178,7 +183,9 @@ class ImageBuilder:
             packages_tar = Path(folder, "packages.tar")
             with packages_tar.open("wb") as output:
                 if host is None:
-                    install_in_container(self._api, base, requirements, VENV, self._labels, output)
+                    install_in_container(
+                        self._api, self._traits, base, requirements, VENV, self._labels, output
+                    )
                 else:
                     self._install_on_host(host, Path(folder, "venv").resolve(), output)
             context: ArchiveContents = {
@@ -200,7 +207,8 @@ class ImageBuilder:
 
     def _bundle_relay(self) -> str:
         """Return an image that has the relay's folder, for other images to copy."""
-        python = ImageBuilder(self._api, Recipe(), self._labels, self._announce).build().image
+        builder = ImageBuilder(self._api, self._traits, Recipe(), self._labels, self._announce)
+        python = builder.build().image
         context = relay_layer.bundle_context()
         tag = f"{RELAY_REPOSITORY}:{short_digest(python.encode(), *context.values())}"
         if not self._has_image(tag):
@@ -238,6 +246,9 @@ class ImageBuilder:
 
 def _check_progress(progress: Iterable[dict[str, Any]]) -> None:
     """Read a streamed reply to its end. The daemon reports a failure inside it, after a 200."""
+    output = ""
     for step in progress:
         if "errorDetail" in step:
-            raise OSError(step["errorDetail"]["message"].strip())
+            last_lines = output.strip().splitlines()[-OUTPUT_LINES_SHOWN:]
+            raise OSError("\n".join([step["errorDetail"]["message"].strip(), *last_lines]))
+        output += step.get("stream", "")

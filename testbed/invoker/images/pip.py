@@ -6,6 +6,7 @@ that it runs on.
 
 import ast
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ import psutil
 
 from testbed.functions.recipe import REQUIREMENTS_FILE
 from testbed.functions.runtimes import PYTHON
+from testbed.invoker.dockerd.traits import HOST_NAME, Traits
 from testbed.invoker.images.archive import ENTRY_MODE, archive_of
 from testbed.util.bundled import RUNTIMES
 from testbed.util.errors import BadInputError
@@ -34,10 +36,11 @@ PIP_ENVIRONMENT = {
 TIMEOUT_S = 1800
 ERROR_LINES_SHOWN = 30
 
-# Of the user's own settings, only these mean the same inside a container.
+# Of the user's own settings, only these can apply inside a container.
 FORWARDED_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "no-index", "proxy", "cert")
 FORWARDED_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 CONFIG_SECTIONS = ("global", "install", ":env:")  # Each overrides the one before.
+LOOPBACK_HOST = re.compile(r"(?:(?<=://)|(?<=@))(?:localhost|127(?:\.\d+){3}|\[::1\])(?![\w.-])")
 
 # Paths inside the container that runs pip
 SCRIPT_FILE = PurePosixPath("/tmp/make_venv.py")
@@ -69,6 +72,7 @@ def install_on_host(python: str, requirements: Mapping[str, bytes], venv: Path) 
 
 def install_in_container(
     api: "APIClient",
+    traits: Traits,
     base: str,
     requirements: Mapping[str, bytes],
     venv: PurePosixPath,
@@ -85,6 +89,10 @@ def install_in_container(
     for name, content in requirements.items():
         files[venv / PROJECT_FOLDER / name] = content
     environment = PIP_ENVIRONMENT | _forwarded_environment()
+    if traits.is_desktop:
+        environment = _redirect_loopback(environment)
+    # pip must reach whichever index the host reaches, but some daemons have no such network.
+    network = "bridge" if traits.is_desktop or traits.remaps_users else "host"
     certificates = environment.get("PIP_CERT")
     if certificates:
         files[CERTIFICATES_FILE] = Path(certificates).expanduser()
@@ -96,7 +104,7 @@ def install_in_container(
         user="0",
         labels=labels,
         host_config=api.create_host_config(
-            network_mode="host",  # pip must reach whichever index the host reaches.
+            network_mode=network,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             log_config=LogConfig(type="json-file"),
@@ -108,7 +116,8 @@ def install_in_container(
         api.start(container)
         exit_code = api.wait(container, timeout=TIMEOUT_S)["StatusCode"]
         if exit_code != 0:
-            raise _install_error(requirements, api.logs(container))
+            hints = [] if traits.shares_loopback else _loopback_hints(environment)
+            raise _install_error(requirements, api.logs(container), *hints)
         chunks: Any = api.get_archive(container, str(venv))[0]
         output.writelines(chunks)
     finally:
@@ -137,6 +146,25 @@ def _forwarded_environment() -> dict[str, str]:
     return environment
 
 
+def _redirect_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+    """Make an index or a proxy on the user's loopback reachable from the engine's VM."""
+    redirected = {name: LOOPBACK_HOST.sub(HOST_NAME, value) for name, value in environment.items()}
+    if any(re.search(rf"http://(\S*@)?{HOST_NAME}", value) for value in redirected.values()):
+        # pip allows plain HTTP on loopback, but elsewhere only for a host that it is told to trust.
+        trusted = redirected.get("PIP_TRUSTED_HOST", "").split()
+        redirected["PIP_TRUSTED_HOST"] = " ".join([*trusted, HOST_NAME])
+    return redirected
+
+
+def _loopback_hints(environment: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} is on this machine's loopback, which this engine's containers cannot reach; "
+        "give it the machine's network address."
+        for name, value in environment.items()
+        if LOOPBACK_HOST.search(value)
+    ]
+
+
 def _read_pip_config() -> dict[str, str]:
     """Parse `pip config list`, whose lines look like global.index-url='https://example.com'."""
     command = [sys.executable, "-I", "-m", "pip", "config", "list"]
@@ -148,10 +176,12 @@ def _read_pip_config() -> dict[str, str]:
     return config
 
 
-def _install_error(requirements: Mapping[str, bytes], pip_output: bytes) -> BadInputError:
+def _install_error(
+    requirements: Mapping[str, bytes], pip_output: bytes, *hints: str
+) -> BadInputError:
     lines = pip_output.decode(errors="replace").strip().splitlines()
     heading = f"pip could not install {REQUIREMENTS_FILE}:"
-    message = [heading, *lines[-ERROR_LINES_SHOWN:]]
+    message = [heading, *lines[-ERROR_LINES_SHOWN:], *hints]
     if b"../" in requirements.get(REQUIREMENTS_FILE, b""):
         message.append("pip sees only what is in the function's folder: copy the rest into it.")
     return BadInputError("\n".join(message))

@@ -87,7 +87,11 @@ def _show_invokers(console: Console, status: Status) -> None:
         if labels_and_taints:
             console.print(f"{invoker.name}: {', '.join(labels_and_taints)}", soft_wrap=True)
     # Invokers that share an engine share a host, which gets one line.
-    conditions_by_engine = {invoker.engine.id: invoker.conditions for invoker in status.invokers}
+    conditions_by_engine = {
+        invoker.engine.id: invoker.conditions
+        for invoker in status.invokers
+        if invoker.conditions.is_measured
+    }
     for host in conditions_by_engine.values():
         disk = f"{host.disk_free / GIB:.1f}Gi of disk free"
         console.print(f"Host: {disk}, {host.processes:,} processes", style="dim")
@@ -97,13 +101,14 @@ def _invokers_table(status: Status) -> Table:
     table = make_table("Invoker", "State", "Reserved", "Containers", "Host CPU", "Host free")
     for invoker in status.invokers:
         is_cordoned = CORDON in invoker.traits.taints
+        host = invoker.conditions
         table.add_row(
             invoker.name,
             f"{invoker.state}, cordoned" if is_cordoned else invoker.state,
             format_reserved(invoker.reserved, invoker.memory),
             format_phase_counts(container.state for container in invoker.containers),
-            f"{invoker.conditions.cpu_percent:.0f}%",
-            f"{invoker.conditions.memory_available / GIB:.1f}Gi",
+            f"{host.cpu_percent:.0f}%" if host.is_measured else "-",
+            f"{host.memory_available / GIB:.1f}Gi" if host.is_measured else "-",
         )
     return table
 
