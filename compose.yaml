@@ -79,6 +79,7 @@ services:
     stop_grace_period: 30s # time to remove its functions' containers
     healthcheck:
       <<: *health-timing
+      start_period: 15m # the first invoker pulls a base and builds an image before it joins
       test:
         - CMD
         - python3

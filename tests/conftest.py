@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from testbed.invoker.engines.docker_daemon import find_daemon
 from testbed.util.errors import UnavailableError
 from tests.support.driver import MAX_LAG, Driver
+from tests.support.newer_packages import debian_mirror, fetch
 
 # Data that the project may not ship is looked for beside the checkout.
 SHARED = Path(__file__).parents[2] / "shared"
@@ -80,6 +81,15 @@ def docker():
     except UnavailableError as error:
         lacking(str(error))
     return client
+
+
+@pytest.fixture(scope="session")
+def newer_packages(root, docker):
+    """The folder in which a current Docker and Podman are unpacked."""
+    mirror = debian_mirror()
+    if mirror is None:
+        lacking("a current Docker and Podman are fetched with Debian's apt")
+    return fetch(mirror)
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,10 @@ CONTAINER_HINTS = {
         "The function's processes and its files in /tmp share {memory}, past which one process is "
         "killed; --memory raises that."
     ),
+    r"[Ee]xec format error": (
+        "A program must be built for the engine's architecture, which `testbed doctor` shows; a "
+        "script must begin with #!."
+    ),
     r"Operation not permitted|Permission denied|EPERM|EACCES": (
         "A function runs as an unprivileged user with no capabilities, and its files keep their "
         "modes."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from testbed.functions.package import Package
 from testbed.functions.synthetic import synthetic_code
+from testbed.invoker.dockerd.traits import Traits, image_architecture
 from testbed.invoker.engines import EngineSetup, engine_class
 from testbed.local.testbed import TestbedConfig, private_testbed
 from testbed.scheduling.loading.catalog import DEFAULT_POLICY
@@ -20,12 +21,30 @@ def run_diagnostics(engine_kind: str, notify: Callable[[str], None]) -> Iterator
     engine = engine_class(engine_kind).prepare(notify)
     info = engine.info
     capacity = f"{info.cores} cores, {info.memory / 2**30:.1f} GiB"
-    yield "Engine", f"{info.kind} {info.version} at {info.endpoint} ({capacity})"
+    name = engine.traits.product if engine.base else info.kind
+    with_tls = " with TLS" if engine.tls else ""
+    yield "Engine", f"{name} {info.version} at {info.endpoint}{with_tls} ({capacity})"
     if engine.base:
+        yield "Setup", _describe_setup(engine.traits)
         yield "Base", engine.base
         yield "Image", engine.image
 
     yield "Function", f"a cold start answered in {_measure_cold_start_ms(engine):.0f} ms"
+
+
+def _describe_setup(traits: Traits) -> str:
+    facts = [traits.platform, f"{traits.store} image store", f"cgroup v{traits.cgroup_version}"]
+    own_architecture = image_architecture(platform.machine())
+    oddities = {
+        "rootless": traits.is_rootless,
+        "userns-remap": traits.remaps_users,
+        "no default bridge": not traits.has_bridge,
+        "in a VM": traits.is_desktop,
+        f"base images are pulled, since this Python is for {own_architecture}": (
+            traits.architecture != own_architecture
+        ),
+    }
+    return ", ".join(facts + [oddity for oddity, applies in oddities.items() if applies])
 
 
 def _measure_cold_start_ms(engine: EngineSetup) -> float:

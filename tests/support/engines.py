@@ -17,6 +17,16 @@ from testbed.invoker.dockerd.client import DOCKER_ERRORS
 from tests.support.driver import eventually
 
 CHUNK_BYTES = 2**16
+# A function that tells what network it has.
+NETWORK_PROBE = """
+import socket
+def main(params):
+    try:
+        host = socket.gethostbyname("host.docker.internal")
+    except OSError:
+        host = None
+    return {"interfaces": sorted(name for _, name in socket.if_nameindex()), "host": host}
+"""
 
 # These scripts run in a daemon's own mount namespace, with its folder as $FOLDER.
 # One stack file names the socket on all nodes, so it is linked to a path that is the same for all.
@@ -65,6 +75,7 @@ class PrivateDaemon:
         self.name = _new_namespace_name()
         self._config = {"storage-driver": storage_driver, **(config or {})}
         self._script = PREPARE_HOST
+        self._input = subprocess.DEVNULL
         if "userns-remap" in self._config:
             self._script += GIVE_NOBODY_SUBORDINATE_IDS
         # pytest's temporary paths are too long for a socket.
@@ -93,7 +104,7 @@ class PrivateDaemon:
         command += ["sh", "-c", self._script + 'exec "$@"', "sh", *self._command()]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | self._environment
+                command, stdin=self._input, stdout=log, stderr=log, env=os.environ | self._environment
             )
         self.api = eventually(self._try_to_connect)
 

@@ -1,6 +1,5 @@
 """The functions that a soak deploys, and how often each is called."""
 
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,10 +7,9 @@ from msgspec.structs import replace
 
 from testbed.functions.package import Package
 from testbed.functions.protocols import CallProtocol
+from testbed.invoker.dockerd.traits import Traits
+from testbed.util.errors import UnavailableError
 
-# A function must reach the counter on this machine's loopback. Only on Linux is this machine the
-# engine's host. Elsewhere, the bridge network leads to the loopback.
-NETWORK = "host" if sys.platform == "linux" else "bridge"
 FUNCTION_FILE = Path(__file__).with_name("function.py")
 NUMBERS_PER_CALL = 3  # A chain's two children take the numbers after their parent's.
 
@@ -54,8 +52,20 @@ LOAD = [
 ]
 
 
-def function_entries(counter_port: int) -> list[Entry]:
-    shared = {"code": str(FUNCTION_FILE), "memory": "64Mi", "network": NETWORK}
+def network_to_counter(engine: Traits) -> str:
+    """A function must reach the counter, which is on this machine's loopback."""
+    if engine.is_desktop:
+        return "bridge"
+    if engine.shares_loopback:
+        return "host"
+    raise UnavailableError(
+        "a soak's functions must reach this machine's loopback, so it cannot use an engine that "
+        "is remote, rootless or under userns-remap"
+    )
+
+
+def function_entries(counter_port: int, network: str) -> list[Entry]:
+    shared = {"code": str(FUNCTION_FILE), "memory": "64Mi", "network": network}
     return [
         {"name": name, **shared, "env": {"COUNTER_PORT": str(counter_port)}, **own}
         for name, own in FUNCTIONS.items()

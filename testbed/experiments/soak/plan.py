@@ -76,7 +76,7 @@ class SoakPlan:
         return ceil(self.duration_s / LOAD_S_PER_OUTSIDE_KILL)
 
     def workloads(
-        self, folder: Path, counter_port: int, call_numbers: Iterator[int]
+        self, folder: Path, counter_port: int, call_numbers: Iterator[int], network: str
     ) -> Iterator[Workload]:
         """Write each round's files in `folder`, and yield the round's workload."""
         faults = self._random_faults()
@@ -86,7 +86,7 @@ class SoakPlan:
                 fault_entries += self._scheduler_kills()
             document = {
                 "cluster": msgspec.to_builtins(CLUSTER, enc_hook=str),
-                "functions": function_entries(counter_port),
+                "functions": function_entries(counter_port, network),
                 "load": [self._load_entry(bursts, call_numbers, folder) for bursts in LOAD],
                 "faults": fault_entries,
             }

@@ -18,7 +18,12 @@ from testbed.experiments.progress import Progress
 from testbed.experiments.soak.async_calls import AsyncCalls
 from testbed.experiments.soak.counter import Reports, execution_counter
 from testbed.experiments.soak.evidence import Evidence
-from testbed.experiments.soak.functions import LAMBDA, NUMBERS_PER_CALL, action_like
+from testbed.experiments.soak.functions import (
+    LAMBDA,
+    NUMBERS_PER_CALL,
+    action_like,
+    network_to_counter,
+)
 from testbed.experiments.soak.inspection import inspect_after_round, inspect_after_shutdown
 from testbed.experiments.soak.judge import Soak, judge
 from testbed.experiments.soak.plan import CLUSTER, ROUNDS, SoakPlan
@@ -43,6 +48,7 @@ OUTSIDE_KILL_GAP_RANGE_S = (0.5, 2.5)
 
 def run_soak(plan: SoakPlan, setup: EngineSetup, folder: Path, progress: Progress) -> Soak:
     LagBounds.from_environment()  # Refuse a bad setting before the testbed starts.
+    network = network_to_counter(setup.traits)
     evidence = Evidence()
     reports = Reports()
     call_numbers = count(0, NUMBERS_PER_CALL)  # Every call of the soak carries a unique number.
@@ -60,7 +66,7 @@ def run_soak(plan: SoakPlan, setup: EngineSetup, folder: Path, progress: Progres
         engine = DockerEngine(setup, testbed_id)
         async_calls = AsyncCalls(http, call_numbers, reports, evidence)
         try:
-            workloads = plan.workloads(scratch, counter_port, call_numbers)
+            workloads = plan.workloads(scratch, counter_port, call_numbers, network)
             for number, workload in enumerate(workloads, 1):
                 packages = workload.packages
                 client.deploy_changed([*packages.values(), action_like(packages[LAMBDA])])

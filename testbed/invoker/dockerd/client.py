@@ -85,6 +85,8 @@ def describe_error(error: BaseException) -> str:
 
 
 def root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-        error = cause
-    return error
+    context = None if error.__suppress_context__ else error.__context__
+    # urllib3 keeps a TLS error as an argument of its own.
+    wrapped = next((value for value in error.args if isinstance(value, BaseException)), None)
+    cause = error.__cause__ or context or wrapped
+    return root_cause(cause) if cause else error

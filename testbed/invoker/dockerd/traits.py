@@ -21,7 +21,8 @@ DESKTOP_PRODUCTS = {
     "orbstack": "OrbStack",
 }
 HOST_NAME = "host.docker.internal"
-CONTAINERD_STORE = ["driver-type", "io.containerd.snapshotter.v1"]
+CONTAINERD = "containerd"
+CONTAINERD_STATUS = ["driver-type", "io.containerd.snapshotter.v1"]
 IMAGE_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 
 
@@ -34,6 +35,7 @@ class Traits(Struct, frozen=True):
     architecture: str = ""  # as images name it, such as amd64
     data_folder: str = ""
     is_local: bool = True  # It runs on this kernel: neither in a VM nor on another machine.
+    is_desktop: bool = False  # It is in a VM, which defines HOST_NAME as the user's loopback.
     is_rootless: bool = False
     remaps_users: bool = False
     has_bridge: bool = True
@@ -43,9 +45,8 @@ class Traits(Struct, frozen=True):
     can_limit_processes: bool = True
 
     @property
-    def is_desktop(self) -> bool:
-        """Whether it is in a VM, from which host.docker.internal leads to the user's loopback."""
-        return self.product in DESKTOP_PRODUCTS.values()
+    def platform(self) -> str:
+        return f"linux/{self.architecture}"
 
     @property
     def shares_loopback(self) -> bool:
@@ -61,16 +62,19 @@ def read_traits(
     cgroup_version = info.get("CgroupVersion") or "1"
     # On cgroup v1 only root can make cgroups. Podman reports their limits all the same.
     has_cgroups = info.get("CgroupDriver") != "none" and not (is_rootless and cgroup_version == "1")
-    has_containerd_store = CONTAINERD_STORE in (info.get("DriverStatus") or [])
+    has_containerd_store = CONTAINERD_STATUS in (info.get("DriverStatus") or [])
     # An invoker in a container has a host name of its own, but is given the daemon's socket.
     may_be_local = endpoint.scheme == "unix" or info["Name"] == socket.gethostname()
+    product = _product(info, version)
+    is_podman_machine = product == PODMAN and may_be_local and platform.system() != "Linux"
     return Traits(
-        product=_product(info, version),
-        store="containerd" if has_containerd_store else info["Driver"],
+        product=product,
+        store=CONTAINERD if has_containerd_store else info["Driver"],
         cgroup_version=cgroup_version,
         architecture=image_architecture(info["Architecture"]),
         data_folder=info["DockerRootDir"],
         is_local=may_be_local and info["KernelVersion"] == platform.release(),
+        is_desktop=product in DESKTOP_PRODUCTS.values() or is_podman_machine,
         is_rootless=is_rootless,
         remaps_users="name=userns" in security,
         has_bridge=has_bridge,
@@ -105,6 +109,11 @@ def shortcomings(traits: Traits) -> list[str]:
         found.append(
             f"{traits.product} has no default bridge, so a function has no network unless you "
             "deploy it with --network host, or with a network from `docker network create`"
+        )
+    if not traits.is_local and not traits.is_desktop:
+        found.append(
+            f"{traits.product} is on another machine, which is where {HOST_NAME}, --network host "
+            "and debug ports lead; `ssh -L` and `ssh -R` can forward a port"
         )
     return found
 

@@ -16,7 +16,7 @@ from docker.utils import convert_port_bindings
 from msgspec.structs import replace
 
 from testbed.api.link.frames import FrameReader
-from testbed.functions.package import MAX_MEMORY, ContainerSpec, Package
+from testbed.functions.package import MAX_MEMORY, NO_NETWORK, ContainerSpec, Package
 from testbed.functions.recipe import Recipe
 from testbed.invoker.dockerd.attachment import attach
 from testbed.invoker.dockerd.client import DOCKER_ERRORS, connect, describe_error
@@ -295,6 +295,8 @@ class DockerSandbox(asyncio.Protocol):
         setup = self._engine.setup
         host_config = self._options["host_config"]
         mode = None if self._options["network_disabled"] else host_config["NetworkMode"]
+        if mode == NO_NETWORK and "ports" in self._options:
+            raise EngineError("it has no bridge for a debug port; deploy with --network host")
         host_config["ExtraHosts"] = extra_hosts(api, mode, setup.traits)
         if DEBUG_PORT_LABEL in self._options["labels"]:
             _free_debug_port(api, self._options["labels"])

@@ -7,11 +7,11 @@ import json
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO
 
 from docker import APIClient
 from docker.errors import NotFound
@@ -19,15 +19,15 @@ from requests import RequestException
 
 from testbed.functions.recipe import NO_RUNTIME, REQUIREMENTS_FILE, Recipe
 from testbed.functions.runtimes import PYTHON, runtimes
-from testbed.invoker.dockerd.traits import Traits, image_architecture
+from testbed.invoker.dockerd.traits import CONTAINERD, Traits, image_architecture
 from testbed.invoker.images import host_root, host_system, host_venv, relay_layer
 from testbed.invoker.images.archive import ArchiveContents, archive_of
+from testbed.invoker.images.builders import build_classic, build_with_buildkit, check_progress
 from testbed.invoker.images.host import OWN_PYTHON_VERSION, HostProgram, find_on_host, program_for
 from testbed.invoker.images.pip import MAKE_VENV, install_in_container, install_on_host
 from testbed.invoker.images.shared_cache import build_lock, short_digest
 
 BASE_IMAGE_VARIABLE = "TESTBED_BASE_IMAGE"
-OUTPUT_LINES_SHOWN = 5  # of a build that failed
 RELAY_REPOSITORY = "testbed-relay"
 VENV = PurePosixPath("/opt/testbed/venv")
 # The runtime is started by the name python3, which now leads to the virtual environment.
@@ -145,14 +145,20 @@ class ImageBuilder:
             files = host_root.root_filesystem(host, self._runtime.program)
             with archive_of(files) as archive:
                 progress = self._api.import_image_from_data(archive, repository, tag, changes)
-            _check_progress(json.loads(line) for line in progress.splitlines())
+            check_progress(json.loads(line) for line in progress.splitlines())
         return base
 
     def _pull_base(self, base: str) -> str:
         if not self._has_image(base):
             self._announce(f"Pulling {base}")
             progress = self._api.pull(base, stream=True, decode=True)
-            _check_progress(progress)
+            check_progress(progress)
+        base_platform = self._platform_of(base)
+        if base_platform != self._traits.platform:
+            self._announce(
+                f"warning: {base} is for {base_platform}, so it runs only under emulation, if at "
+                f"all; choose an image for {self._traits.platform}"
+            )
         return base
 
     # The layers on top
@@ -198,7 +204,10 @@ class ImageBuilder:
     def _add_relay(self, base: str) -> str:
         details = self._api.inspect_image(base)  # type: ignore[no-untyped-call]
         keeps_user = self._recipe.is_whole_image
-        context = relay_layer.layer_context(self._bundle_relay(), details["Config"], keeps_user)
+        bundle = self._bundle_relay()
+        if self._needs_buildkit(base):  # It would look for a bundle of the base's architecture.
+            bundle = f"--platform={self._platform_of(bundle)} {bundle}"
+        context = relay_layer.layer_context(bundle, details["Config"], keeps_user)
         tag = f"{RELAY_REPOSITORY}:{short_digest(details['Id'].encode(), *context.values())}"
         if not self._has_image(tag):
             self._announce(f"Adding the relay to {base}")
@@ -230,25 +239,18 @@ class ImageBuilder:
             return False
         return True
 
+    def _platform_of(self, image: str) -> str:
+        details = self._api.inspect_image(image)  # type: ignore[no-untyped-call]
+        return f"linux/{details['Architecture']}"
+
+    def _needs_buildkit(self, base: str) -> bool:
+        """On the containerd store, the classic builder cannot build on a foreign image."""
+        is_foreign = self._platform_of(base) != self._traits.platform
+        return is_foreign and self._traits.store == CONTAINERD
+
     def _docker_build(self, tag: str, base: str, context: ArchiveContents) -> None:
         with archive_of(context) as archive:
-            progress = self._api.build(
-                fileobj=archive,
-                custom_context=True,
-                tag=tag,
-                buildargs={"BASE": base},
-                network_mode="none",
-                forcerm=True,
-                decode=True,
-            )
-            _check_progress(progress)
-
-
-def _check_progress(progress: Iterable[dict[str, Any]]) -> None:
-    """Read a streamed reply to its end. The daemon reports a failure inside it, after a 200."""
-    output = ""
-    for step in progress:
-        if "errorDetail" in step:
-            last_lines = output.strip().splitlines()[-OUTPUT_LINES_SHOWN:]
-            raise OSError("\n".join([step["errorDetail"]["message"].strip(), *last_lines]))
-        output += step.get("stream", "")
+            if self._needs_buildkit(base):
+                build_with_buildkit(self._api, archive, tag, base, self._platform_of(base))
+            else:
+                build_classic(self._api, archive, tag, base)

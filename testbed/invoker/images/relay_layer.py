@@ -29,8 +29,9 @@ RUN ["python3", "-I", "-S", "-B", "/source/bundle.py", "{FOLDER}"]
 # Docker would run a health check in the container every few seconds, to no purpose.
 LAYER_DOCKERFILE = """\
 ARG BASE
+FROM {bundle} AS bundle
 FROM $BASE
-COPY --from={bundle} {folder} {folder}
+COPY --from=bundle {folder} {folder}
 COPY ENTRYPOINT CMD {folder}/
 HEALTHCHECK NONE
 ENTRYPOINT {command}

@@ -31,7 +31,7 @@ def test_the_default_interval_between_faults_fits_even_the_shortest_soak(duratio
 
 
 def test_the_shortest_soak_varies_its_faults_and_kills_the_scheduler_only_at_the_end(tmp_path):
-    rounds = SoakPlan.of(15, None, seed=1).workloads(tmp_path, 1234, count())
+    rounds = SoakPlan.of(15, None, seed=1).workloads(tmp_path, 1234, count(), "host")
     actions = [[fault.action for fault in workload.file.faults] for workload in rounds]
     assert [each.count(Action.KILL_SCHEDULER) for each in actions] == [0, 0, 0, 1]
     assert len({action for each in actions for action in each}) == 5
