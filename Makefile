@@ -6,7 +6,7 @@ UV := $(BIN)/python -m uv --quiet
 OLDEST_PYTHON := 3.11
 NEWEST_PYTHON := 3.15
 
-.PHONY: install demo test test-quick test-versions test-versions-quick
+.PHONY: install demo test test-quick test-engines test-versions test-versions-quick
 .PHONY: lint check check-simulated check-live bench league
 
 # Using testbed
@@ -31,6 +31,12 @@ test: .venv/installed-tools
 QUICK := --ignore tests/e2e -m 'not docker and not slow' --numprocesses auto --dist worksteal
 test-quick: .venv/installed-tools
 	$(BIN)/pytest $(QUICK)
+
+# A current Docker and Podman, each on a private daemon, and then the rarer set-ups.
+test-engines: .venv/installed-tools
+	$(BIN)/python -m tests.support.run_on_engine docker
+	$(BIN)/python -m tests.support.run_on_engine podman
+	$(BIN)/pytest tests/e2e/other_engines.py
 
 # The oldest Python with the lowest dependencies, and the newest Python with the newest.
 OLDEST := .venv/oldest

@@ -28,7 +28,7 @@ def test_functions_are_built_confined_paused_and_removed(
 
         cli.deploy("offline", NETWORK_PROBE)
         assert cli.post("offline").json()["interfaces"] == ["lo"]
-        eventually(lambda: daemon.api.containers()[0]["State"] == "paused")
+        eventually(lambda: daemon.api.containers(all=True)[0]["State"] == "paused")
         assert cli.post("offline").is_success
 
         cli.deploy("online", NETWORK_PROBE, network="bridge")

@@ -62,6 +62,12 @@ firewall_driver = "iptables"
 [containers]
 default_ulimits = ["nofile=4096:4096", "nproc=32768:32768"]
 """
+# Docker allows plain HTTP to a registry on loopback by itself.
+PODMAN_REGISTRIES = """
+[[registry]]
+location = "127.0.0.1"
+insecure = true
+"""
 
 
 class PrivateDaemon:
@@ -104,7 +110,11 @@ class PrivateDaemon:
         command += ["sh", "-c", self._script + 'exec "$@"', "sh", *self._command()]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                command, stdin=self._input, stdout=log, stderr=log, env=os.environ | self._environment
+                command,
+                stdin=self._input,
+                stdout=log,
+                stderr=log,
+                env=os.environ | self._environment,
             )
         self.api = eventually(self._try_to_connect)
 
@@ -149,6 +159,7 @@ class Podman(PrivateDaemon):
         self._script += USE_UNPACKED_PACKAGES
         self._environment["PACKAGES"] = str(packages)
         self._environment["CONTAINERS_CONF"] = str(self.folder / "containers.conf")
+        self._environment["CONTAINERS_REGISTRIES_CONF"] = str(self.folder / "registries.conf")
 
     def stop(self):
         # Podman's containers would outlive its service.
@@ -159,6 +170,7 @@ class Podman(PrivateDaemon):
 
     def _command(self):
         (self.folder / "containers.conf").write_text(PODMAN_CONFIG)
+        (self.folder / "registries.conf").write_text(PODMAN_REGISTRIES)
         storage = [f"--root={self.folder}/data", "--storage-driver=overlay"]
         return ["podman", *storage, "system", "service", "--time=0", self.endpoint]
 

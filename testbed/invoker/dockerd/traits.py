@@ -41,7 +41,6 @@ class Traits(Struct, frozen=True):
     has_bridge: bool = True
     can_pause: bool = True
     can_limit_memory: bool = True
-    can_limit_swap: bool = True
     can_limit_processes: bool = True
 
     @property
@@ -80,7 +79,6 @@ def read_traits(
         has_bridge=has_bridge,
         can_pause=has_cgroups,
         can_limit_memory=has_cgroups and bool(info.get("MemoryLimit")),
-        can_limit_swap=has_cgroups and bool(info.get("SwapLimit")),
         can_limit_processes=has_cgroups and bool(info.get("PidsLimit")),
     )
 

@@ -94,7 +94,7 @@ class DockerEngine:
 
     async def image_size(self, image: str) -> int:
         """Add up the unpacked layers. An image's own `Size` means something else in each store."""
-        layers = await self.request(lambda api: api.history(image))
+        layers = await self.request(lambda api: api.history(image))  # type: ignore[no-untyped-call]
         return sum(layer["Size"] for layer in layers)
 
     def sandbox(self, name: str, package: Package, listener: SandboxListener) -> "DockerSandbox":

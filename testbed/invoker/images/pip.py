@@ -90,7 +90,7 @@ def install_in_container(
         files[venv / PROJECT_FOLDER / name] = content
     environment = PIP_ENVIRONMENT | _forwarded_environment()
     if traits.is_desktop:
-        environment = _redirect_loopback(environment)
+        environment = redirect_loopback(environment)
     # pip must reach whichever index the host reaches, but some daemons have no such network.
     network = "bridge" if traits.is_desktop or traits.remaps_users else "host"
     certificates = environment.get("PIP_CERT")
@@ -146,7 +146,7 @@ def _forwarded_environment() -> dict[str, str]:
     return environment
 
 
-def _redirect_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+def redirect_loopback(environment: Mapping[str, str]) -> dict[str, str]:
     """Make an index or a proxy on the user's loopback reachable from the engine's VM."""
     redirected = {name: LOOPBACK_HOST.sub(HOST_NAME, value) for name, value in environment.items()}
     if any(re.search(rf"http://(\S*@)?{HOST_NAME}", value) for value in redirected.values()):
