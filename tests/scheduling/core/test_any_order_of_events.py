@@ -113,6 +113,17 @@ def check_minimums_are_kept(rig):
         assert kept <= function.spec.min_containers
 
 
+def waits_for_a_larger_cluster(cluster):
+    """Whether a call waits for a minimum that the other minimums have left no place for."""
+    return any(
+        function.provisioned
+        and not function.all_containers
+        and not cluster.statically_feasible(function)
+        and any(queue.waiting for queue in function.queues.values())
+        for function in cluster.functions.values()
+    )
+
+
 class AnyOrder(RuleBasedStateMachine):
     """Plays the callers and the invokers. `Rig` checks the invariants after every event."""
 
@@ -327,7 +338,8 @@ class AnyOrder(RuleBasedStateMachine):
             self.report_all()
         if rig.cluster.parked:  # they wait for a lost invoker to return
             self.wait(REJOIN_GRACE_S)
-        if self.has_lost_a_report:  # only then may a request need a deadline to rescue it
+        if self.has_lost_a_report or waits_for_a_larger_cluster(rig.cluster):
+            # Only then may a request need a deadline to rescue it.
             for _ in range(4):
                 self.wait(61)
                 self.report_all()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from testbed.scheduling.core.model import Function
+from testbed.scheduling.core.model import Container, Function
 from testbed.scheduling.policies.adaptive.cost_model import VALUE_HORIZON_S, CostModel
 from testbed.scheduling.policies.adaptive.demand import Demand
 from testbed.scheduling.policies.adaptive.history import UsageHistory
@@ -28,11 +28,13 @@ class KeepAlive:
     is_scaling: bool = False
     follows_plans: bool = False
 
-    def keep_for_s(self) -> float:
+    def keep_for_s(self, container: Container) -> float:
         """With plans, nothing expires. `scale` removes containers instead."""
         if self.fixed_s is not None:
             return self.fixed_s
         self.follows_plans = self.is_scaling
+        if container.is_prewarm and container.calls == 0:
+            return KEEP_ALIVE  # A user's hook launched it, and `scale` cannot remove it yet.
         return inf if self.follows_plans else KEEP_ALIVE
 
     def remove_at(self, function: Function, demand: Demand, nth: int, now: float) -> float:

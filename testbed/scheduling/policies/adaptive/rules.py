@@ -206,7 +206,7 @@ class AdaptiveRules:
         return sorted(values_s, key=lambda container: values_s[container] / container.reserved)
 
     def keep_for_s(self, container: Container) -> float:
-        return self.keep_alive.keep_for_s()
+        return self.keep_alive.keep_for_s(container)
 
     def removal_reason(self, container: Container, cluster: Cluster) -> str:
         function = container.function
