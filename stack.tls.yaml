@@ -21,7 +21,7 @@ services:
       - --tls
       - --tls-cert=/run/secrets/certificate
       - --tls-key=/run/secrets/key
-      - --advertise=${TESTBED_ADVERTISE:?give the address that `testbed credentials` was given}
+      - --advertise=${TESTBED_ADVERTISE:?give the host that `testbed credentials` was given}
       - --hide-token
     secrets: [certificate, key]
     ports:
@@ -33,7 +33,8 @@ services:
     secrets: [join-token]
     environment:
       TESTBED_JOIN_FILE: /run/secrets/join-token
-      TESTBED_URL: ""
+      # This replaces the plain URL, which Swarm would keep in place of an empty value.
+      TESTBED_URL: https://${TESTBED_ADVERTISE}:${TESTBED_PORT:-8640}
 
 secrets:
   token:
