@@ -53,6 +53,8 @@ OUT_OF_MEMORY_CHECK_DELAYS_S = (0, 0.1)
 # A create whose caller gave up, or was killed, can still make its container minutes later.
 STRAY_CHECK_DELAYS_S = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 STALE_PAUSE_STATES = ("is not paused", "is already paused")
+# Podman gives up on removing a container that exits by itself just then.
+EXITED_DURING_REMOVAL = "container state improper"
 PAUSE_ATTEMPTS = 20
 PAUSE_RETRY_DELAY_S = 0.25
 
@@ -323,7 +325,12 @@ class DockerSandbox(asyncio.Protocol):
 
 def remove_container(api: APIClient, container: str) -> None:
     with suppress(NotFound):
-        api.remove_container(container, force=True, v=True)
+        try:
+            api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            if not describe_error(error).endswith(EXITED_DURING_REMOVAL):
+                raise
+            api.remove_container(container, force=True, v=True)
 
 
 def _free_debug_port(api: APIClient, labels: dict[str, str]) -> None:
