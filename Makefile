@@ -6,7 +6,7 @@ UV := $(BIN)/python -m uv --quiet
 OLDEST_PYTHON := 3.11
 NEWEST_PYTHON := 3.15
 
-.PHONY: install demo test test-quick test-engines test-versions test-versions-quick
+.PHONY: install demo test test-quick test-engines test-versions test-versions-quick test-everywhere
 .PHONY: lint check check-simulated check-live bench league
 
 # Using testbed
@@ -64,6 +64,8 @@ test-versions: $(OLDEST)/installed $(NEWEST)/installed
 test-versions-quick: $(OLDEST)/installed $(NEWEST)/installed
 	$(OLDEST)/bin/pytest --quiet $(SMOKE_TESTS)
 	$(NEWEST)/bin/pytest --quiet $(SMOKE_TESTS)
+
+test-everywhere: test-versions test-engines
 
 lint: .venv/installed-tools
 	$(BIN)/ruff check
