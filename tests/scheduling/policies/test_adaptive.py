@@ -8,10 +8,12 @@ import msgspec
 import pytest
 
 from benchmarks.generated import FAMILIES, generate
+from testbed.policy import Prewarm, adaptive
 from testbed.scheduling.core import events
 from testbed.scheduling.core.commands import Create, Remove
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 from testbed.scheduling.core.records import ContainerRecord, Record
+from testbed.scheduling.policies.parts.keep import KEEP_ALIVE
 from tests.scheduling.rig import Rig
 from tests.support.simulating import simulated
 
@@ -59,6 +61,18 @@ def waits_ms(rows, function, from_s=0):
         for row in rows
         if row["function"] == function and float(row["intended_s"]) >= from_s
     ]
+
+
+def test_a_prewarm_from_a_users_hook_expires_if_it_is_never_called():
+    def prewarm_g(request, cluster):
+        return [Prewarm(cluster.functions["g"])]
+
+    rig = Rig(adaptive().replace(on_arrival=prewarm_g))
+    rig.arrive("f")
+    rig.settle(1)
+    assert rig.cluster.functions["g"].containers
+    rig.settle(KEEP_ALIVE)
+    assert not rig.cluster.functions["g"].containers
 
 
 def test_nothing_is_launched_for_a_function_before_its_first_call():
