@@ -176,7 +176,7 @@ def test_a_base_is_pulled_and_its_packages_come_after_the_functions(
     context.mkdir()
     parent = DockerEngine.prepare(print).base
     (context / "Dockerfile").write_text(BASE_WITH_PACKAGES.format(parent=parent))
-    list(docker.build(str(context), base, forcerm=True))  # the build ends with its output
+    list(docker.build(str(context), base, rm=True))  # the build ends with its output
     assert "error" not in docker.push(base)
     docker.remove_image(base)
     assert f"Pulling {base}" in cli.up("--invokers", 1, TESTBED_BASE_IMAGE=base).stderr

@@ -37,4 +37,4 @@ def test_functions_are_built_confined_paused_and_removed(
         assert error_of(cli.post("greedy")) == (502, "out_of_memory")
 
         cli("down")
-        assert daemon.api.containers(all=True) == []
+        assert daemon.all_containers() == []

@@ -122,6 +122,9 @@ class PrivateDaemon:
         self._process.terminate()
         self._process.wait()
 
+    def all_containers(self):
+        return self.api.containers(all=True)
+
     def _command(self):
         config_file = self.folder / "daemon.json"
         config_file.write_text(json.dumps(self._config))
@@ -167,6 +170,11 @@ class Podman(PrivateDaemon):
             for container in self.api.containers(all=True):
                 self.api.remove_container(container, force=True)
         super().stop()
+
+    def all_containers(self):
+        """Only Podman's own API lists the containers that builds have left."""
+        url = f"{self.api.base_url}/v4.0.0/libpod/containers/json?all=true&external=true"
+        return self.api.get(url).json()
 
     def _command(self):
         (self.folder / "containers.conf").write_text(PODMAN_CONFIG)

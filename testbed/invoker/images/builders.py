@@ -17,6 +17,7 @@ def build_classic(api: APIClient, context: IO[bytes], tag: str, base: str) -> No
         tag=tag,
         buildargs={"BASE": base},
         network_mode="none",
+        rm=True,  # Podman takes `forcerm` to be only for a build that fails.
         forcerm=True,
         decode=True,
     )
