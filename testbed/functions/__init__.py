@@ -2,5 +2,5 @@
 
 Start with `package.Package`, which is what a client uploads and the scheduler stores. A package
 yields a `recipe.Recipe`, from which an invoker builds an image. `runtimes` lists the languages,
-and `variables` handles a function's environment.
+`variables` handles a function's environment, and `validation` checks a package.
 """

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from testbed.functions.code import Code, read_code
 from testbed.functions.package import MAX_TIMEOUT, Package
 from testbed.functions.protocols import CallProtocol, choose_protocol
+from testbed.functions.validation import check_package
 from testbed.scheduling.core.specs import Requirements
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Duration, Size
@@ -83,5 +84,5 @@ def build_package(
         debug_port=debug_port,
         stated_trigger=UNSET if trigger is None else trigger,
     )
-    package.check()
+    check_package(package)
     return package

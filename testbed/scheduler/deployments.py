@@ -9,6 +9,7 @@ from testbed.functions.package import Package
 from testbed.functions.pooled_minimums import check_pool_holds
 from testbed.functions.protocols import route_prefix
 from testbed.functions.recipe import Recipe
+from testbed.functions.validation import check_package
 from testbed.scheduler.code_work import CodeWork
 from testbed.scheduler.debugging import check_can_debug
 from testbed.scheduler.responses import RefusedError
@@ -65,7 +66,7 @@ class Deployments:
 
     def reconfigure(self, package: Package) -> None:
         """Change only settings that no container depends on, so that the containers stay warm."""
-        package.check()
+        check_package(package)
         has_new_minimum = package.min_containers != self.get(package.name).min_containers
         if has_new_minimum:
             self._check_minimums(package, package.spec())
@@ -161,7 +162,7 @@ class Deployments:
 
 
 def _examine(package: Package) -> tuple[Recipe, FunctionSpec]:
-    package.check()
+    check_package(package)
     return package.recipe, package.spec()
 
 

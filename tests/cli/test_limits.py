@@ -6,6 +6,7 @@ import pytest
 
 from testbed.functions.entry import PYTHON_ENTRY
 from testbed.functions.package import Package
+from testbed.functions.validation import check_package
 from testbed.scheduling.loading.catalog import choose_policy
 from testbed.util.errors import BadInputError
 from testbed.workload.loader import read_workload
@@ -31,7 +32,7 @@ HUNDRED_AND_ONE_VALUES = ",".join(str(number) for number in range(1, 102))
 def test_a_function_over_a_limit_is_rejected(settings, message):
     fields = {"name": "f", "files": CODE} | settings
     with pytest.raises(BadInputError, match=message):
-        Package(**fields).check()
+        check_package(Package(**fields))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from testbed.api.link.calls import CallOptions
 from testbed.api.link.messages import Invoke
 from testbed.functions.package import Package
 from testbed.functions.runtimes import PYTHON, runtimes
+from testbed.functions.validation import check_package
 from testbed.invoker.environment import variables_for
 from testbed.invoker.runtime_protocol import RuntimeSession
 from testbed.scheduling.core.outcomes import Failure
@@ -33,7 +34,7 @@ class BareRuntime:
     def __init__(self, folder, files, **settings):
         encoded_files = {path: text.encode() for path, text in files.items()}
         package = Package("f", encoded_files, **settings)
-        package.check()
+        check_package(package)
         runtime = runtimes()[package.recipe.runtime]
         program = sys.executable if runtime.name == PYTHON else shutil.which(runtime.program)
         if program is None:

@@ -5,6 +5,7 @@ import pytest
 from testbed.cli.deploy_flags import check_debug_flags
 from testbed.functions.package import Package
 from testbed.functions.protocols import CallProtocol
+from testbed.functions.validation import check_package
 from testbed.invoker.environment import variables_for
 from testbed.scheduling.core.specs import Requirements
 from testbed.util.errors import BadInputError
@@ -41,7 +42,7 @@ def test_on_the_hosts_network_the_debugger_itself_listens_on_loopback():
 )
 def test_a_debugger_that_could_not_work_is_refused(settings, problem):
     with pytest.raises(BadInputError, match=problem):
-        debugged(**settings).check()
+        check_package(debugged(**settings))
 
 
 def test_a_timeout_is_refused_and_not_overridden():

@@ -6,6 +6,7 @@ import pytest
 
 from testbed.functions.code import MAX_CODE_SIZE, Code, Layout, read_code
 from testbed.functions.package import Package
+from testbed.functions.validation import check_package
 from testbed.util.errors import BadInputError
 
 MAIN = b"def main(params): return {}"
@@ -51,7 +52,7 @@ def with_layout(**layout):
 )
 def test_a_package_that_cannot_work_is_rejected(package, message):
     with pytest.raises(BadInputError, match=message):
-        package.check()
+        check_package(package)
 
 
 def test_a_folder_is_read_without_its_secrets_and_tooling(tmp_path):
@@ -85,7 +86,7 @@ def test_code_over_the_limit_is_rejected(tmp_path):
     ],
 )
 def test_a_main_that_may_take_one_argument_is_accepted(source):
-    assert Package("f", {"main.py": source.encode()}).check() is None
+    assert check_package(Package("f", {"main.py": source.encode()})) is None
 
 
 @pytest.mark.parametrize(

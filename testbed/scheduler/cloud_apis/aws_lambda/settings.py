@@ -15,6 +15,7 @@ from testbed.functions.code import Code, missing_from_zip_error, unzip_code
 from testbed.functions.package import Package
 from testbed.functions.protocols import BOOTSTRAP, CallProtocol
 from testbed.functions.runtimes import PYTHON
+from testbed.functions.validation import check_package
 from testbed.scheduler.cloud_apis.annotations import read_annotation, with_annotation
 from testbed.scheduler.cloud_apis.aws_lambda import requests
 from testbed.scheduler.cloud_apis.languages import NODE, check_language, python_version
@@ -151,7 +152,7 @@ def ready_to_deploy(package: Package) -> Package:
         package = replace(package, handler=metadata.handler)
     if metadata.runtime is not None:
         package = _with_runtime(package, metadata.runtime)
-    package.check()
+    check_package(package)
     return with_metadata(package, last_modified=timestamp())
 
 
