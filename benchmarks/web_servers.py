@@ -98,13 +98,14 @@ def _row(
 
 
 def _relay_memory(client: Client) -> int:
+    if sys.platform != "linux":
+        raise OSError("only on Linux are a container's processes on this machine")
     containers = [each for invoker in client.status().invokers for each in invoker.containers]
     [container] = [each for each in containers if each.function == SERVER.name]
     setup = docker_engine()
     with connect(setup.endpoint, setup.api_version) as api:
         init = psutil.Process(api.inspect_container(container.id)["State"]["Pid"])
     [relay] = init.children()
-    assert sys.platform == "linux", "only on Linux are a container's processes on this machine"
     return sum(mapping.anonymous for mapping in relay.memory_maps())
 
 
