@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 
 import pytest
@@ -100,9 +100,18 @@ def fast_server(api):
     return fast_path.FastPathServer(api.routes.handle, api.scheduler, api.access, **HTTP_OPTIONS)
 
 
+async def read_until_closed(reader):
+    """A server that closes with a packet still unread resets the connection, after its reply."""
+    received = b""
+    with suppress(ConnectionResetError):
+        while block := await reader.read(2**16):
+            received += block
+    return received
+
+
 async def transcript(server, packets):
     async with connected(server) as (reader, writer):
-        received = asyncio.create_task(reader.read())
+        received = asyncio.create_task(read_until_closed(reader))
         for packet in [*packets, LAST]:
             if not received.done():
                 writer.write(packet)

@@ -23,5 +23,5 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "Database", world.open_database)
     monkeypatch.setattr(history, "Database", world.open_database)
     monkeypatch.setattr(membership, "kill_child_processes", lambda: None)
-    monkeypatch.setattr(membership, "_read_host_conditions", lambda: hello().conditions)
+    monkeypatch.setattr(membership, "read_conditions", lambda _: hello().conditions)
     return world
