@@ -52,6 +52,7 @@ services:
     stop_grace_period: 30s # time to remove its functions' containers
     deploy:
       mode: global
+      update_config: {parallelism: 0} # all at once, since they must match the scheduler
       endpoint_mode: dnsrr
       restart_policy: {delay: 1s} # an invoker exits when it finds no scheduler
 

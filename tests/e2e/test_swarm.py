@@ -1,8 +1,10 @@
-"""stack.yaml with TLS, on three private daemons, which share no network namespace and no image."""
+"""stack.yaml, and then TLS, on three private daemons that share no network and no image."""
 
 import json
 import os
 import re
+import secrets
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -103,6 +105,12 @@ def load_images(nodes, base, folder):
     archive.unlink()
 
 
+def deploy_stack(manager, settings, *files):
+    options = [f"--compose-file={CHECKOUT / file}" for file in files]
+    command = ["stack", "deploy", "--resolve-image=never", *options, "testbed"]
+    docker_on(manager, *command, env=os.environ | settings)
+
+
 def write_workload(folder, manager):
     (folder / "greeter").mkdir()
     (folder / "greeter/main.py").write_text(GREETER)
@@ -175,23 +183,33 @@ def test_a_burst_spreads_over_three_hosts_and_outlasts_the_loss_of_one(cli, swar
     load_images(nodes, base, cli.folder)
 
     credentials = cli.folder / "credentials"
-    cli("credentials", credentials, "--advertise", address)
+    token_file = cli.folder / "old-token"
+    token_file.write_text(secrets.token_hex(32) + "\n")
     settings = {
         "TESTBED_BASE_IMAGE": base,
         "TESTBED_DOCKER_SOCKET": "/mnt/docker.sock",
         "TESTBED_INVOKER_MEMORY": INVOKER_MEMORY,
         "TESTBED_POLICY": "cas",
+        "TESTBED_TOKEN_FILE": str(token_file),
         "TESTBED_ADVERTISE": address,
         "TESTBED_CREDENTIALS": str(credentials),
         "PIP_INDEX_URL": index_url,
         "PIP_TRUSTED_HOST": address,
     }
-    files = ["-c", CHECKOUT / "stack.yaml", "-c", CHECKOUT / "stack.tls.yaml"]
-    deploy = ["stack", "deploy", "--resolve-image=never", *files, "testbed"]
-    docker_on(manager, *deploy, env=os.environ | settings)
-
-    cli.environment["TESTBED_JOIN_FILE"] = str(credentials / "join-token")
+    deploy_stack(manager, settings, "stack.yaml")
     manager_cli = cli_on(manager, cli)
+    cli.environment["TESTBED_URL"] = f"http://{address}:8640"
+    cli.environment["TESTBED_TOKEN_FILE"] = str(token_file)
+    eventually(lambda: ready_invokers(manager_cli).keys() == names)
+    assert "unencrypted" in cli_on(second, cli)("status").stderr
+
+    # TLS is added to the running stack, as docs/deployment.md says.
+    credentials.mkdir()
+    shutil.copy(token_file, credentials / "token")
+    del cli.environment["TESTBED_URL"], cli.environment["TESTBED_TOKEN_FILE"]
+    cli("credentials", credentials, "--advertise", address)
+    deploy_stack(manager, settings, "stack.yaml", "stack.tls.yaml")
+    cli.environment["TESTBED_JOIN_FILE"] = str(credentials / "join-token")
     eventually(lambda: ready_invokers(manager_cli).keys() == names)
     status = manager_cli.json("status")
     assert len({invoker["engine"]["id"] for invoker in status["invokers"]}) == 3
