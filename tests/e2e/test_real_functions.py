@@ -1,6 +1,7 @@
 """Functions as people write them: with requirements, variables and a database."""
 
 import json
+import os
 import secrets
 import shutil
 import socket
@@ -78,6 +79,8 @@ def redis_port(docker, tmp_path):
         lacking("redis-server is not installed")
     subnet = docker.inspect_network("bridge")["IPAM"]["Config"][0]["Subnet"]
     address = str(ip_network(subnet)[1])
+    if os.environ.get("TESTS_HAVE_OWN_NETWORK"):  # Podman's bridge exists only while it is in use.
+        address = "0.0.0.0"
     with socket.create_server((address, 0)) as free:
         port = free.getsockname()[1]
 

@@ -44,6 +44,7 @@ def main(name, *arguments):
         print(f"Testing on {name} {daemon.api.version()['Version']}", flush=True)
         variables = {
             "DOCKER_HOST": daemon.endpoint,
+            "TESTS_HAVE_OWN_NETWORK": "1",
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": str(WHEELS),
         }
