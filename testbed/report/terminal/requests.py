@@ -25,7 +25,10 @@ def show_cold_start(console: Console, first: "InvokeResult", second: "InvokeResu
     table.add_row("Total", f"{first_total_ms:,.1f}", f"{second_total_ms:,.1f}", style="bold")
     console.print("", table, "")
     if first.start in COLD_STARTS and second.start == Start.WARM:
-        console.print(f"The cold start cost {first_total_ms - second_total_ms:,.0f} ms.")
+        # The queue is left out, since a call waits there for other functions' work.
+        queued_ms = first.timings_ms["queue"] - second.timings_ms["queue"]
+        cost_ms = first_total_ms - second_total_ms - queued_ms
+        console.print(f"The cold start cost {cost_ms:,.0f} ms, apart from any queueing.")
     else:
         console.print("These were not one cold call and one warm; is something else calling it?")
 
