@@ -56,7 +56,7 @@ def install_on_host(python: str, requirements: Mapping[str, bytes], venv: Path) 
         path.chmod(ENTRY_MODE)  # A project's build may run its own scripts.
     with subprocess.Popen(
         [python, "-I", MAKE_VENV, venv],
-        env=os.environ | PIP_ENVIRONMENT,
+        env=_without_secrets(os.environ) | PIP_ENVIRONMENT,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -68,6 +68,11 @@ def install_on_host(python: str, requirements: Mapping[str, bytes], venv: Path) 
             raise BadInputError(f"pip was stopped after {TIMEOUT_S} s") from None
     if installer.returncode != 0:
         raise _install_error(requirements, output)
+
+
+def _without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """A package's build runs its own code, which must not be handed the testbed's token."""
+    return {name: value for name, value in environment.items() if not name.startswith("TESTBED_")}
 
 
 def install_in_container(
