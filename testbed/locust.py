@@ -41,7 +41,9 @@ def _default_host() -> str | None:
 
 @cache
 def _endpoint_at(host: str) -> Endpoint:
-    """Anyone who reaches Locust's web UI can change the host, and must not be sent the token."""
+    """Locust's web UI can change the host, so a testbed that the variables name is the only one
+    that gets the token.
+    """
     if has_join_token():
         joined = Endpoint.from_environment()
         return joined if joined.url == host else Endpoint(host, "")

@@ -26,7 +26,7 @@ class Dialer:
         self._hang_ups = 0
 
     async def open(self, make_link: Callable[[], SchedulerLink]) -> SchedulerLink:
-        """Return a link whose peer has been verified. An `OSError` may pass; a `TlsError` won't."""
+        """Return a link to a verified peer. An `OSError` is transient, and a `TlsError` is not."""
         host, port = self._settings.scheduler
         peer = f"the scheduler's link at {host}:{port}"
         if self._is_check_due() and await asyncio.to_thread(speaks_tls, host, port):

@@ -27,7 +27,7 @@ class SchedulerLink(Channel[messages.ToInvoker]):
         self.has_epoch_ended = False
         self.was_answered = False
         self.is_resuming = containers.has_had_link
-        self.has_containers = False  # Their reports go over this link, or did until it closed.
+        self.is_attached = False  # The containers' reports have been routed to this link.
         self._containers = containers
         self._code: dict[str, messages.Install] = {}  # by function name
         self._arriving_files = defaultdict[str, BytesIO](BytesIO)  # by path
@@ -84,13 +84,13 @@ class SchedulerLink(Channel[messages.ToInvoker]):
                 self.rejection = reason
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self.has_containers:
+        if self.is_attached:
             self._containers.injected_delay.set(0)
             self._containers.reports.detach()
         self.closed.set()
 
     def _attach_containers(self) -> None:
-        self.has_containers = True
+        self.is_attached = True
         self._containers.reports.attach(self.send)
 
     def _send_inventory(self) -> None:

@@ -84,7 +84,7 @@ class Membership:
         self._machine = _emulated_machine(settings)
         self._image_cache = ImageCache(self._engine, settings.engine.image)
         self._containers = ContainerSet(engine, self._image_cache, self._machine)
-        self._was_accepted = False  # The latest link lasted until its first heartbeat.
+        self._skips_backoff = False  # The latest link lasted until its first heartbeat.
 
     async def run(self) -> None:
         """Serve one epoch after another, until told to stop or the scheduler is gone for good."""
@@ -124,9 +124,10 @@ class Membership:
         while True:
             await self._serve_until_closed(link, give_up_at)
             if link.has_epoch_ended or link.rejection:
-                self._was_accepted |= link.is_resuming  # A new epoch need not wait its turn.
+                if link.is_resuming:  # The scheduler declined to resume, so rejoin at once.
+                    self._skips_backoff = True
                 return link
-            if link.has_containers:
+            if link.is_attached:
                 give_up_at = inf  # A scheduler had them until now, so the wait begins afresh.
             give_up_at = min(give_up_at, loop.time() + KEEP_CONTAINERS_S)
             next_link = await self._reconnect(give_up_at)
@@ -157,7 +158,7 @@ class Membership:
     ) -> SchedulerLink | None:
         """Return a new link, or None if it is time to stop or to give up."""
         # Without a delay, an invoker that the scheduler keeps turning away would flood it.
-        delay_s = 0.0 if self._was_accepted else RECONNECT_S
+        delay_s = 0.0 if self._skips_backoff else RECONNECT_S
         has_warned = False
         while not await is_set_within(self._stop, delay_s):
             if asyncio.get_running_loop().time() >= give_up_at:
@@ -179,12 +180,12 @@ class Membership:
     async def _serve_until_closed(self, link: SchedulerLink, give_up_at: float) -> None:
         stop_requested = asyncio.create_task(self._stop.wait())
         stop_requested.add_done_callback(lambda _: link.transport.abort())
-        self._was_accepted = False
+        self._skips_backoff = False
         self._schedule_heartbeat(link, beat_number=0)
         if give_up_at < inf:
             # The supervisor's socket accepts a connection even while no scheduler runs.
             await is_set_within(link.closed, give_up_at - asyncio.get_running_loop().time())
-            if not link.has_containers:
+            if not link.is_attached:
                 link.transport.abort()
         await link.closed.wait()
         stop_requested.cancel()
@@ -198,7 +199,7 @@ class Membership:
     def _heartbeat(self, link: SchedulerLink, beat_number: int) -> None:
         if link.closed.is_set():
             return
-        self._was_accepted = True
+        self._skips_backoff = True
         link.silent_s += HEARTBEAT_S
         if link.silent_s >= SCHEDULER_TIMEOUT_S:
             logger.warning("the scheduler has been silent for %g s", SCHEDULER_TIMEOUT_S)

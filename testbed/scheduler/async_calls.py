@@ -24,10 +24,10 @@ from testbed.api.link.messages import ForgetCall
 from testbed.scheduler.async_model import (
     ONE_ATTEMPT,
     AsyncCall,
+    CallHooks,
     Dispatch,
-    Handling,
+    HooksFactory,
     Progress,
-    RestoreHandling,
 )
 from testbed.scheduler.async_results import BOUNDS, EndedCall, ResultStore
 from testbed.scheduler.async_store import CallStore
@@ -88,7 +88,7 @@ class AsyncCalls:
         # An outcome waits here for a turn of the loop, so as not to interrupt the core.
         self._answered = deque[tuple[AsyncCall, Outcome]]()
         # The calls that wait because their function was busy: by function and id, oldest first.
-        self._turned_away: dict[str, dict[str, AsyncCall]] = {}
+        self._throttled: dict[str, dict[str, AsyncCall]] = {}
         self._is_shutting_down = False
 
     # Accepting
@@ -100,32 +100,32 @@ class AsyncCalls:
         caller: Caller,
         *,
         needs_token: bool,
-        handling: Handling = ONE_ATTEMPT,
+        hooks: CallHooks = ONE_ATTEMPT,
         gang: GangSpec | None = None,
         options: CallOptions = PLAIN_CALL,
         is_follow_up: bool = False,
     ) -> AsyncCall:
         """Accept a call, or raise `RefusedError`.
 
-        A follow-up comes from `Handling.ended`. It is committed with that end, so a full disk
+        A follow-up comes from `CallHooks.ended`. It is committed with that end, so a full disk
         delays it and cannot refuse it.
         """
         self._check_has_room(payload)
         attempt = self._runner.new_call(function, payload, options)
         progress = Progress(attempt.request, caller, self._runner.now, gang)
-        call = self._stage_new(attempt, handling, needs_token, progress)
+        call = self._stage_new(attempt, hooks, needs_token, progress)
         if not is_follow_up:
             self._commit_or_drop(call)
         self.start_attempt(call)
         refusal = attempt.answered.result().record.failure if attempt.answered.done() else None
-        if refusal is not None and not handling.accepts_despite(refusal):
+        if refusal is not None and not hooks.accepts_despite(refusal):
             self._drop(call)
             self._database.try_to_commit()
             raise RefusedError(refusal.kind, refusal.message)
         return call
 
     def take_over(
-        self, attempt: PendingCall, so_far: RequestRecord, handling: Handling, needs_token: bool
+        self, attempt: PendingCall, so_far: RequestRecord, hooks: CallHooks, needs_token: bool
     ) -> AsyncCall:
         """Accept a request that the core has already, or raise `RefusedError`."""
         progress = Progress(
@@ -133,33 +133,33 @@ class AsyncCalls:
         )
         if so_far.start is not None:
             progress.dispatch = Dispatch(None, so_far)
-        call = self._stage_new(attempt, handling, needs_token, progress)
+        call = self._stage_new(attempt, hooks, needs_token, progress)
         self._commit_or_drop(call)
         self._watch_attempt(call)
         return call
 
-    def load(self, restorers: Mapping[str, RestoreHandling]) -> list[AsyncCall]:
+    def load(self, hook_factories: Mapping[str, HooksFactory]) -> list[AsyncCall]:
         """Take up the calls of the scheduler before this one. None of them is started."""
         for call_id, stored, changing in self._store.load():
             progress = changing.progress
             attempt = self._runner.new_call(
                 stored.function, stored.payload, stored.options, progress.request, call_id
             )
-            handling = ONE_ATTEMPT
-            if stored.handling != ONE_ATTEMPT.kind:
-                handling = restorers[stored.handling](stored.function, changing.handling_state)
+            hooks = ONE_ATTEMPT
+            if stored.hooks != ONE_ATTEMPT.kind:
+                hooks = hook_factories[stored.hooks](stored.function, changing.hooks_state)
             call = AsyncCall(
-                call_id, attempt, handling, stored.needs_token, stored.arrived_at, progress
+                call_id, attempt, hooks, stored.needs_token, stored.arrived_at, progress
             )
             self._hold(call)
             self._watch_attempt(call)
         return list(self.unfinished.values())
 
     def _stage_new(
-        self, attempt: PendingCall, handling: Handling, needs_token: bool, progress: Progress
+        self, attempt: PendingCall, hooks: CallHooks, needs_token: bool, progress: Progress
     ) -> AsyncCall:
         arrived_at = progress.arrived_at
-        call = AsyncCall(attempt.request, attempt, handling, needs_token, arrived_at, progress)
+        call = AsyncCall(attempt.request, attempt, hooks, needs_token, arrived_at, progress)
         self._hold(call)
         self._store.add(call)
         return call
@@ -272,7 +272,7 @@ class AsyncCalls:
         function = call.attempt.function
         delay_s = None
         if failure is not None and not self._is_shutting_down:
-            delay_s = call.handling.retry_delay_s(call, failure)
+            delay_s = call.hooks.retry_delay_s(call, failure)
         self._forget_dispatch(call)
         if delay_s is None:
             self._end(call, outcome)
@@ -281,9 +281,9 @@ class AsyncCalls:
             call.progress.retry_at = self._runner.now + delay_s
             self._store.update(call)
 
-        # A call that ran has left room, so the next in line need not sit out its backoff.
-        if outcome.record.start is not None and function in self._turned_away:
-            self._try_again(next(iter(self._turned_away[function].values())))
+        # A call that ran has freed a slot, so the oldest throttled call is retried now.
+        if outcome.record.start is not None and function in self._throttled:
+            self._try_again(next(iter(self._throttled[function].values())))
         if delay_s is not None:
             self.await_retry(call)
 
@@ -293,16 +293,16 @@ class AsyncCalls:
         delay_s = progress.retry_at - self._runner.now
         call.retry = asyncio.get_running_loop().call_later(delay_s, self._try_again, call)
         if progress.last_failure.kind in BUSY_KINDS:
-            self._turned_away.setdefault(call.attempt.function, {})[call.id] = call
+            self._throttled.setdefault(call.attempt.function, {})[call.id] = call
 
     def _try_again(self, call: AsyncCall) -> None:
         assert call.retry is not None
         call.retry.cancel()
         call.retry = None
         last = call.attempt
-        in_line = self._turned_away.get(last.function, {})
+        in_line = self._throttled.get(last.function, {})
         if in_line.pop(call.id, None) and not in_line:
-            del self._turned_away[last.function]
+            del self._throttled[last.function]
 
         call.attempt = self._runner.new_call(
             last.function, last.payload, last.options, first_request=call.id
@@ -323,7 +323,7 @@ class AsyncCalls:
         self._results.add(call.id, ended, self._runner.now)
         self._ending[call.id] = call
         self._database.after_commit(partial(self._announce_end, call))
-        call.handling.ended(call, outcome)
+        call.hooks.ended(call, outcome)
 
     def _announce_end(self, call: AsyncCall) -> None:
         del self._ending[call.id]

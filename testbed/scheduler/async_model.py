@@ -14,10 +14,10 @@ from testbed.scheduling.core.records import RequestRecord
 from testbed.scheduling.core.specs import GangSpec
 
 
-class Handling:
+class CallHooks:
     """What an API does about one async call. By default there is one attempt, and no more."""
 
-    kind: ClassVar[str] = "plain"  # It is stored, and says what restores the handling.
+    kind: ClassVar[str] = "plain"  # It is stored, and says which factory restores the hooks.
 
     def state(self) -> Struct | None:
         """Return what a restarted scheduler needs to go on with the call."""
@@ -35,10 +35,10 @@ class Handling:
         """Whatever this stages is committed together with the call's end."""
 
 
-ONE_ATTEMPT = Handling()
+ONE_ATTEMPT = CallHooks()
 
-# Makes a handling again, from the name of its call's function and its stored state.
-RestoreHandling = Callable[[str, Raw], Handling]
+# Makes a call's hooks again, from the name of its function and their stored state.
+HooksFactory = Callable[[str, Raw], CallHooks]
 
 
 class Dispatch(Struct):
@@ -67,7 +67,7 @@ class AsyncCall:
 
     id: str
     attempt: PendingCall  # the latest
-    handling: Handling
+    hooks: CallHooks
     needs_token: bool  # Only a holder of the token may read it.
     arrived_at: float  # when its first attempt did
     progress: Progress

@@ -16,12 +16,12 @@ class StoredCall(Struct):
     options: CallOptions
     needs_token: bool
     arrived_at: float
-    handling: str
+    hooks: str
 
 
 class StoredProgress(Struct):
     progress: Progress
-    handling_state: Raw
+    hooks_state: Raw
 
 
 class CallStore:
@@ -43,14 +43,14 @@ class CallStore:
             options=attempt.options,
             needs_token=call.needs_token,
             arrived_at=call.arrived_at,
-            handling=call.handling.kind,
+            hooks=call.hooks.kind,
         )
         self._calls.put(call.id, stored)
         self.update(call)
 
     def update(self, call: AsyncCall) -> None:
-        handling_state = Raw(msgspec.msgpack.encode(call.handling.state()))
-        self._progress.put(call.id, StoredProgress(call.progress, handling_state))
+        hooks_state = Raw(msgspec.msgpack.encode(call.hooks.state()))
+        self._progress.put(call.id, StoredProgress(call.progress, hooks_state))
 
     def delete(self, call: AsyncCall) -> None:
         self._calls.delete(call.id)

@@ -25,7 +25,7 @@ from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
 from testbed.scheduler import queries
 from testbed.scheduler.access import AccessControl
-from testbed.scheduler.async_model import RestoreHandling
+from testbed.scheduler.async_model import HooksFactory
 from testbed.scheduler.async_routes import AsyncRoutes
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.deployments import Deployments
@@ -152,12 +152,12 @@ class Routes:
 
         return OpenWhiskApi(self._scheduler, self._deployments, self._access, self._bodies)
 
-    def handling_restorers(self) -> dict[str, RestoreHandling]:
-        """What takes up each kind of async call after a restart, by `Handling.kind`."""
+    def hook_factories(self) -> dict[str, HooksFactory]:
+        """What takes up each kind of async call after a restart, by `CallHooks.kind`."""
         return {
-            "timer": self._scheduler.timers.restore_handling,
-            "lambda": lambda name, state: self._lambda_api.restore_handling(name, state),
-            "openwhisk": lambda name, state: self._openwhisk_api.restore_handling(name, state),
+            "timer": self._scheduler.timers.restore_hooks,
+            "lambda": lambda name, state: self._lambda_api.restore_hooks(name, state),
+            "openwhisk": lambda name, state: self._openwhisk_api.restore_hooks(name, state),
         }
 
     def _count(self, change: Change) -> None:

@@ -64,7 +64,7 @@ async def serve(start: SchedulerStart[SchedulerSettings], stop: asyncio.Event) -
     routes = Routes(scheduler, deployments, faults, access, scheduler.bodies, tls)
     gateway = Gateway(scheduler, deployments, access, scheduler.bodies)
 
-    recovery = Recovery(scheduler, faults, routes.handling_restorers(), start.last_exit_reason)
+    recovery = Recovery(scheduler, faults, routes.hook_factories(), start.last_exit_reason)
     calls = CallsFromFunctions(scheduler.core.cluster, routes.handle, gateway.handle)
     open_links: set[InvokerLink] = set()
     link_server = await loop.create_server(

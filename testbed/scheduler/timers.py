@@ -16,7 +16,7 @@ from testbed.functions.package import Package
 from testbed.functions.protocols import CallProtocol
 from testbed.functions.timers import MAX_UNFINISHED_CALLS, RUN_BEGINS_AT, next_due
 from testbed.scheduler.async_calls import AsyncCalls
-from testbed.scheduler.async_model import ONE_ATTEMPT, AsyncCall, Handling
+from testbed.scheduler.async_model import ONE_ATTEMPT, AsyncCall, CallHooks
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.responses import RefusedError
@@ -50,7 +50,7 @@ class TimerState(msgspec.Struct):
 
 
 @dataclass
-class Timer(Handling):
+class Timer(CallHooks):
     """One function's timer. It outlasts a restart, and a redeploy that keeps its schedule."""
 
     kind = "timer"
@@ -117,7 +117,7 @@ class Timers:
         if function in self.by_function:
             self.by_function.pop(function).stop()
 
-    def restore_handling(self, function: str, state: msgspec.Raw) -> Handling:
+    def restore_hooks(self, function: str, state: msgspec.Raw) -> CallHooks:
         timer = self.by_function.get(function)
         if timer is None:
             return ONE_ATTEMPT
@@ -185,7 +185,7 @@ class Timers:
             event = _event_for(timer.package, due_at)
             with suppress(RefusedError):
                 name = timer.package.name
-                self._calls.submit(name, event, TIMER_CALLER, needs_token=True, handling=timer)
+                self._calls.submit(name, event, TIMER_CALLER, needs_token=True, hooks=timer)
                 timer.unfinished += 1
                 return
         timer.position.skipped += 1

@@ -62,7 +62,7 @@ class SchedulerUnderTest:
         self.scheduler.deploy(Package("f", {"main.py": b""}))
         self.supervisor = FakeSupervisorLink()
         self.faults = LiveFaults(self.scheduler, self.supervisor)
-        self.recovery = Recovery(self.scheduler, self.faults, restorers={})
+        self.recovery = Recovery(self.scheduler, self.faults, hook_factories={})
         self.calls = CallsFromFunctions(self.scheduler.core.cluster, api=None, gateway=None)
         self.open_links = set()
 

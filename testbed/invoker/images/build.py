@@ -176,7 +176,8 @@ class ImageBuilder:
         return tag
 
     def _add_packages(self, runtime_image: str, host: HostProgram | None, base: str) -> str:
-        # A container's tar holds one folder. This machine's also holds shared libraries.
+        # A tar made in a container holds only the virtual environment. One made on this machine
+        # also holds shared libraries, so it is unpacked at the root.
         unpack_in = "/" if host else f"{VENV.parent}/"
         dockerfile = PACKAGES_DOCKERFILE.format(unpack_in=unpack_in, venv=VENV).encode()
         inputs = [runtime_image.encode(), self._recipe.key.encode(), dockerfile]
@@ -205,7 +206,8 @@ class ImageBuilder:
         details = self._api.inspect_image(base)  # type: ignore[no-untyped-call]
         keeps_user = self._recipe.is_whole_image
         bundle = self._bundle_relay()
-        if self._needs_buildkit(base):  # It would look for a bundle of the base's architecture.
+        if self._needs_buildkit(base):
+            # Without a platform, BuildKit would look for a bundle of the base's architecture.
             bundle = f"--platform={self._platform_of(bundle)} {bundle}"
         context = relay_layer.layer_context(bundle, details["Config"], keeps_user)
         tag = f"{RELAY_REPOSITORY}:{short_digest(details['Id'].encode(), *context.values())}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from testbed.api.link import messages
 from testbed.api.link.liveness import REJOIN_TIMEOUT_S, REJOIN_WAIT_S
-from testbed.scheduler.async_model import RestoreHandling
+from testbed.scheduler.async_model import HooksFactory
 from testbed.scheduler.faults import LiveFaults
 from testbed.scheduler.known_invoker import Link
 from testbed.scheduler.recovery.calls import InterruptedCalls
@@ -53,14 +53,14 @@ class Recovery:
         self,
         scheduler: Scheduler,
         faults: LiveFaults,
-        restorers: Mapping[str, RestoreHandling],
+        hook_factories: Mapping[str, HooksFactory],
         last_exit_reason: str = "",
     ) -> None:
         """The stored functions must be deployed already."""
         self._scheduler = scheduler
         self._invokers = scheduler.invokers
         self._faults = faults
-        self._calls = InterruptedCalls(scheduler, scheduler.async_calls.load(restorers))
+        self._calls = InterruptedCalls(scheduler, scheduler.async_calls.load(hook_factories))
         self._open_containers = OpenContainers(scheduler)
         self._resumptions: dict[str, Resumption] = {}  # by invoker, until it is adopted
         self._is_gathering = bool(self._invokers.awaited)
@@ -81,14 +81,14 @@ class Recovery:
         # The last scheduler may have died between an invoker's loss and the end of its calls.
         in_use = self._calls.invokers | self._open_containers.invokers
         for name in sorted(in_use - set(self._invokers.awaited)):
-            self._write_off(name)
+            self._end_calls_and_containers(name)
 
     async def gather_invokers(self) -> None:
         """Return once callers may be served."""
         if self._is_gathering:
             await is_set_within(self._all_are_back, REJOIN_WAIT_S)
         self._is_gathering = False
-        self._adopt_those_ready()
+        self._take_over()
         if self._invokers.awaited:
             self._scheduler.call_later(REJOIN_TIMEOUT_S - REJOIN_WAIT_S, self.give_up_on_all)
 
@@ -103,15 +103,15 @@ class Recovery:
         if not self.may_resume(resumption.hello):  # It has been given up on meanwhile.
             resumption.link.end_epoch()
             return
-        if self._has_sound_ids(resumption):
+        if self._has_valid_ids(resumption):
             self._resumptions[name] = resumption
         else:
             logger.warning("%s lists containers or calls that cannot be its own", name)
             resumption.link.end_epoch()
-            self._give_up_on(name)
-        self._go_on()
+            self._mark_lost(name)
+        self._proceed()
 
-    def _has_sound_ids(self, resumption: Resumption) -> bool:
+    def _has_valid_ids(self, resumption: Resumption) -> bool:
         """The core trusts that no two containers, and no two requests, ever have the same id."""
         name = resumption.hello.name
         taken = self._calls.requests_elsewhere(name)
@@ -137,12 +137,12 @@ class Recovery:
     def joining_empty(self, name: str) -> None:
         """An invoker that begins a new epoch has nothing left of its last."""
         if name in self._invokers.awaited:
-            self._give_up_on(name)
-            asyncio.get_running_loop().call_soon(self._go_on)
+            self._mark_lost(name)
+            asyncio.get_running_loop().call_soon(self._proceed)
 
-    def _go_on(self) -> None:
+    def _proceed(self) -> None:
         if not self._is_gathering:
-            self._adopt_those_ready()
+            self._take_over()
         elif self._resumptions.keys() >= set(self._invokers.awaited):
             self._all_are_back.set()
 
@@ -151,20 +151,21 @@ class Recovery:
     def give_up_on_all(self) -> None:
         for name in self._invokers.awaited:
             logger.warning("%s has not come back since the restart", name)
-            self._give_up_on(name)
-        self._go_on()
+            self._mark_lost(name)
+        self._proceed()
 
-    def _give_up_on(self, name: str) -> None:
+    def _mark_lost(self, name: str) -> None:
         self._resumptions.pop(name, None)
         self._faults.injector.invoker_lost(name)
         self._invokers.mark_lost(name)
-        self._write_off(name)
+        self._end_calls_and_containers(name)
 
-    def _write_off(self, name: str) -> None:
+    def _end_calls_and_containers(self, name: str) -> None:
         self._calls.give_up_on(name)
         self._open_containers.close_unadopted(name)
 
-    def _adopt_those_ready(self) -> None:
+    def _take_over(self) -> None:
+        """Adopt the invokers that are back, and run the calls that never reached a function."""
         resumptions = list(self._resumptions.values())
         self._resumptions.clear()
         if resumptions:

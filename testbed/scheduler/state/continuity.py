@@ -17,6 +17,9 @@ from testbed.util.errors import UnavailableError
 ID_BLOCK = 10_000  # Ids are reserved this many at a time, so that few calls have to write.
 # The next block is reserved while this many ids are left, in case the disk is full just then.
 SPARE_IDS = ID_BLOCK // 2
+# A power cut may undo the last reservations. Linux writes them out within about half a minute, in
+# which no scheduler uses this many ids.
+IDS_SKIPPED_AFTER_BOOT = 10**7
 UUID_NUMBER_DIGITS = 12
 KEY = "testbed"
 ID_NUMBER = re.compile(r"[1-9][0-9]{0,18}")
@@ -44,6 +47,8 @@ class Continuity:
         else:
             self.has_machine_restarted = psutil.boot_time() > stored.scheduler_began_at
             stored.restarts += 1
+        if self.has_machine_restarted:
+            stored.reserved_ids += IDS_SKIPPED_AFTER_BOOT
         self.changes = Counter(stored.changes)
         self._stored = stored
         self._first_id = stored.reserved_ids + 1

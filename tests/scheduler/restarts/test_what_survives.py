@@ -271,6 +271,19 @@ async def test_no_id_repeats_although_the_disk_fills_up(world):
     assert next(world.scheduler.continuity.new_id_counter()) > highest
 
 
+@in_virtual_time
+async def test_no_id_repeats_although_a_power_cut_undoes_a_reservation(world):
+    await world.start(function("f"))
+    world.is_disk_full = True  # So the reservations are missing, as after a power cut.
+    numbers = world.scheduler.continuity.new_id_counter()
+    highest = max(next(numbers) for _ in range(3 * ID_BLOCK))
+    world.booted_at = world.scheduler.continuity._began_at + 0.5
+    world.process.kill()
+    world.is_disk_full = False
+    await world.restart()
+    assert next(world.scheduler.continuity.new_id_counter()) > highest
+
+
 # Bad peers
 
 

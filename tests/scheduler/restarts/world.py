@@ -146,7 +146,7 @@ class SchedulerProcess:
         self.deployments = Deployments(scheduler, SimpleNamespace())
         access = AccessControl(TOKEN, True)
         self.routes = Routes(scheduler, self.deployments, self.faults, access, scheduler.bodies)
-        self.recovery = Recovery(scheduler, self.faults, self.routes.handling_restorers())
+        self.recovery = Recovery(scheduler, self.faults, self.routes.hook_factories())
         self._task = asyncio.create_task(self._serve())
 
     async def _serve(self):

@@ -45,7 +45,7 @@ class LambdaApi:
         self._add_provisioning(Provisioning(scheduler, deployments, bodies))
         self._add_event_settings(EventSettings(scheduler, deployments, bodies))
 
-    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Event:
+    def restore_hooks(self, function: str, stored_state: msgspec.Raw) -> Event:
         state = msgspec.msgpack.decode(stored_state, type=EventState)
         return Event(self._scheduler, self._deployments, function, state)
 

@@ -11,7 +11,7 @@ from testbed.api.link.calls import MAX_BODY_BYTES, CallOptions
 from testbed.functions.package import Package
 from testbed.invoker.translation.json_values import as_json
 from testbed.scheduler.async_calls import BUSY_KINDS
-from testbed.scheduler.async_model import AsyncCall, Handling
+from testbed.scheduler.async_model import AsyncCall, CallHooks
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.cloud_apis.aws_lambda.errors import LambdaError
@@ -50,7 +50,7 @@ class EventState(msgspec.Struct):
     function_errors: int = 0
 
 
-class Event(Handling):
+class Event(CallHooks):
     """Holds one event's state. Its function's settings are read as needed."""
 
     kind = "lambda"
@@ -88,7 +88,7 @@ class Event(Handling):
             payload,
             caller,
             needs_token=needs_token,
-            handling=self,
+            hooks=self,
             options=options,
             is_follow_up=is_follow_up,
         )

@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import hdrs, web
 
 from testbed.scheduler.access import AccessControl
-from testbed.scheduler.async_model import Handling
+from testbed.scheduler.async_model import CallHooks
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.cloud_apis.access import ClientAccess
 from testbed.scheduler.cloud_apis.openwhisk.catalog import Catalog
@@ -47,8 +47,8 @@ class OpenWhiskApi:
         for namespace in OWN_NAMESPACES:
             self._add_collections(f"{BASE}/namespaces/{namespace}")
 
-    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Handling:
-        return self._invocations.restore_handling(function, stored_state)
+    def restore_hooks(self, function: str, stored_state: msgspec.Raw) -> CallHooks:
+        return self._invocations.restore_hooks(function, stored_state)
 
     def _add_collections(self, namespace: str) -> None:
         add = self._router.add

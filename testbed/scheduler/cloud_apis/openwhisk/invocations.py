@@ -9,7 +9,7 @@ from aiohttp import web
 from testbed.api.models import MAX_PARAMS_BYTES, REQUEST_ID_HEADER
 from testbed.functions.package import Package
 from testbed.scheduler import queries
-from testbed.scheduler.async_model import AsyncCall, Handling
+from testbed.scheduler.async_model import AsyncCall, CallHooks
 from testbed.scheduler.bodies import BodyReader
 from testbed.scheduler.callers import current_caller
 from testbed.scheduler.calls import Outcome
@@ -39,7 +39,7 @@ class Invocations:
         self._bodies = bodies
         self._activations = ActivationStore(scheduler.database)
 
-    def restore_handling(self, function: str, stored_state: msgspec.Raw) -> Handling:
+    def restore_hooks(self, function: str, stored_state: msgspec.Raw) -> CallHooks:
         state = msgspec.msgpack.decode(stored_state, type=_InvocationState)
         # The function may have been deleted while the call ran.
         package = self._scheduler.packages.get(function) or Package(function, {})
@@ -112,7 +112,7 @@ class _InvocationState(msgspec.Struct):
     first_log_index: int
 
 
-class _Invocation(Handling):
+class _Invocation(CallHooks):
     """One call of an action. It keeps the activation, whether or not its caller still waits."""
 
     kind = "openwhisk"
@@ -134,7 +134,7 @@ class _Invocation(Handling):
 
     def submit(self, params: bytes) -> web.Response:
         call = self._scheduler.async_calls.submit(
-            self._function.name, params, current_caller.get(), needs_token=True, handling=self
+            self._function.name, params, current_caller.get(), needs_token=True, hooks=self
         )
         return self._accepted(call)
 
