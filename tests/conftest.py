@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +19,8 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     settings.register_profile(
         "seeded",
         derandomize=config.getoption("hypothesis_seed") is None,

@@ -55,7 +55,6 @@ def test_a_full_disk_refuses_a_deploy_and_an_async_call_and_loses_nothing(disk, 
     (cli.folder / "new.py").write_text("def main(params): return 'new'")
     assert "No space left" in cli("deploy", "f", "new.py", code=3).stderr
     assert "disk is full" in cli("invoke", "f", "--async", code=3).stderr
-    cli.kill_scheduler()
     assert cli.post("f").json() == "old"
 
     cli("down")

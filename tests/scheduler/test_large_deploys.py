@@ -25,7 +25,7 @@ def test_the_scheduler_does_not_hash_or_check_large_code_itself(api, monkeypatch
     expected_revision = LARGE.spec().revision
     with monkeypatch.context() as patch:
         patch.delattr(Package, "spec")
-        patch.delattr(Package, "check")
+        patch.delattr("testbed.scheduler.deployments.check_package")
         response = api("PUT /v1/functions/f", msgspec.json.encode(LARGE))
     assert response.json["revision"] == expected_revision
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from testbed.api.endpoint import Endpoint
 from testbed.api.status import (
     ContainerStatus,
     EngineInfo,
@@ -35,6 +36,7 @@ class ScriptedTestbed:
     """Stands in for a `Client`, and for the passing of time."""
 
     url = token = ""
+    endpoint = Endpoint(url, token)
 
     def __init__(self, capacity=1000):
         self.now = BEGAN_AT

@@ -23,6 +23,7 @@ PUBLIC_ATTRIBUTES = {
     Queue: """function invoker waiting containers starting available shareable in_use demand needed
         free_slots wanted missing""",
     Container: """id function invoker queue phase reserved calls request launched_at started_at
+        is_prewarm is_adopted
         ready_at last_used_at requests free_slots is_draining claimed_by""",
     Request: "id arrived_at ran_at function parent",
 }
