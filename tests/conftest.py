@@ -68,6 +68,14 @@ def _environment(tmp_path_factory):
     """For code that runs in pytest's own process. A `Driver` sets these for its commands."""
     os.environ["TESTBED_HOME"] = str(tmp_path_factory.mktemp("home"))
     os.environ["TESTBED_MAX_LAG"] = MAX_LAG
+    # Starting worker processes takes longer than most tests' simulations do.
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+
+
+@pytest.fixture
+def every_core(monkeypatch):
+    """Simulations run in worker processes, as they do for users. Name this before `cli`."""
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
 
 
 @pytest.fixture(scope="session")

@@ -79,7 +79,7 @@ def run_script(cli, script):
 
 
 @pytest.mark.parametrize("guide", sorted(path.stem for path in GUIDES.glob("*.md")))
-def test_a_guides_commands_work(cli, docker, guide):
+def test_a_guides_commands_work(every_core, cli, docker, guide):
     text = (GUIDES / f"{guide}.md").read_text()
     if "redis-server" in text:
         for program in ("redis-server", "node"):

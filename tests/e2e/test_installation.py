@@ -72,18 +72,16 @@ def install(cli, origin):
     assert str(site_packages) in cli("workloads").stdout
 
 
-@pytest.mark.parametrize("source", ["folder", "git"])
-def test_an_installed_copy_runs_a_comparison(cli, docker, source):
-    if source == "git" and not (CHECKOUT / ".git").exists():
+def test_a_copy_installed_from_git_runs_a_comparison(cli, docker):
+    if not (CHECKOUT / ".git").exists():
         lacking("this is not a git checkout")
-    origin = f"git+{CHECKOUT.as_uri()}" if source == "git" else CHECKOUT
-    install(cli, origin)
+    install(cli, f"git+{CHECKOUT.as_uri()}")
     printed = cli("compare", *SHORT_EXAMPLES, *TWO_POLICIES, "--repeats", 1).stdout
     assert "examples on docker, one repeat" in printed
     assert "Cold starts" in printed
 
 
-def test_the_commands_need_none_of_the_extras(cli):
+def test_a_copy_installed_from_a_folder_needs_none_of_the_extras(every_core, cli):
     install(cli, CHECKOUT)
     assert "adaptive" in cli("policies").stdout
     assert cli.json("place", WORKLOADS / "snapshots/zones.yaml")["chosen"] == "b-1"

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -53,6 +54,7 @@ load:
 GREETER_CALLS = 9 * 15
 GREETERS_PER_INVOKER = 3
 INVOKER_MEMORY = f"{GREETERS_PER_INVOKER * 128 + 64}Mi"
+STATUS_PAUSE_S = 0.5  # Running `testbed status` over and over would take a whole core.
 CLOCK_A_DAY_AHEAD = ["unshare", "--time", "--monotonic=86400", "--fork"]
 
 
@@ -129,6 +131,7 @@ def cli_on(node, cli, prefix=()):
 
 def ready_invokers(cli):
     """The status of each ready invoker, by name. There are none until the scheduler answers."""
+    time.sleep(STATUS_PAUSE_S)
     printed, _ = cli.spawn("status", "--json").communicate()
     if not printed:
         return {}

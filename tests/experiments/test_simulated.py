@@ -20,7 +20,7 @@ from testbed.workload.schedule import draw_schedule
 from tests.support.driver import alive, eventually
 from tests.support.simulating import PLAIN_COSTS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("every_core")]
 
 # A run of this workload takes minutes, so a test can act while the workers are busy.
 LONG_WORKLOAD = """

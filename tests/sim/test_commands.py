@@ -14,7 +14,7 @@ from testbed.workload.run_plan import plan_run
 from tests.support.driver import alive, eventually, rows_of
 from tests.support.simulating import PLAIN_COSTS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("every_core")]
 
 
 @pytest.fixture
