@@ -7,7 +7,6 @@ import venv
 from importlib.metadata import distribution
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 
 from testbed.util.bundled import WORKLOADS
