@@ -163,7 +163,7 @@ def _check_key(key: yaml.Node, value: yaml.Node) -> None:
     line = _line_of(key)
     if lookalike := describe_lookalike(key.value, LOOKALIKE_AT_EDGE):
         raise YamlSyntaxError(line, f"the key {key.value!r} has {lookalike}")
-    has_colon = str(value.start_mark.buffer)[value.start_mark.pointer - 1] == ":"
+    has_colon = str(value.start_mark.buffer)[value.start_mark.index - 1] == ":"
     if has_colon or not _is_blank(value):
         return
     if ":" in key.value:
