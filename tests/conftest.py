@@ -19,8 +19,10 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 
 def pytest_configure(config):
-    # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+    # A background job ignores SIGINT, and `nohup` SIGHUP. The commands that tests interrupt would
+    # inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     settings.register_profile(
         "seeded",
         derandomize=config.getoption("hypothesis_seed") is None,
