@@ -4,6 +4,7 @@ No record can be matched with such a request, since its id would have come with 
 known by its times: it was sent before the next scheduler began, and failed soon after the kill.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from testbed.scheduling.core.records import FaultRecord, Record, RequestRecord, 
 from testbed.workload.schema import TimedFault
 
 CLOCK_ERROR_S = 0.05  # between the load's clock and the scheduler's
+CLOCK_SAMPLES = 100  # how many requests before a kill are used to align those clocks
 NOTICE_S = 2.0  # A busy client may take this long to see that its connection has closed.
 CUT_OFF = "the scheduler was killed before it replied; the call may have run"
 
@@ -49,15 +51,15 @@ def mark_cut_off_requests(
     downtimes = injected_downtimes(records)
     if not downtimes:
         return []
-    began_at = _load_began_at(load, records, faults, downtimes[0])
+    start_times = _load_start_times(load, records, faults, downtimes)
     cut_off_at = []
     for sample in load.samples:
         arrival = load.schedule[sample.position]
         if not (arrival.function and _has_no_reply(sample)):
             continue
-        due_at = began_at + arrival.at_s
-        sent_at = due_at + (sample.lag_s or 0)
-        for downtime in downtimes:
+        for downtime, load_began_at in zip(downtimes, start_times, strict=True):
+            due_at = load_began_at + arrival.at_s
+            sent_at = due_at + (sample.lag_s or 0)
             if downtime.explains(sent_at, failed_at=due_at + sample.latency_s):
                 sample.outcome = ErrorKind.SCHEDULER_LOST.value
                 sample.refusal = CUT_OFF
@@ -71,19 +73,32 @@ def _has_no_reply(sample: ClientSample) -> bool:
     return sample.request is None and sample.outcome in (NO_REPLY, LOCUST_FAILURE)
 
 
-def _load_began_at(
-    load: LoadResult, records: Iterable[Record], faults: Iterable[TimedFault], first: Downtime
-) -> float:
-    """Whichever request or kill was the most punctual tells it best."""
+def _load_start_times(
+    load: LoadResult,
+    records: Iterable[Record],
+    faults: Iterable[TimedFault],
+    downtimes: Sequence[Downtime],
+) -> list[float]:
+    """When the load began, by the scheduler's clock as it was before each kill.
+
+    The two clocks drift apart, and the scheduler's may step at a restart. So each time comes from
+    the latest requests, of which the one that arrived most promptly tells it best.
+    """
     sent_s = {
         sample.request: load.schedule[sample.position].at_s + (sample.lag_s or 0)
         for sample in load.samples
     }
-    by_requests = [
-        record.arrived_at - sent_s[record.request]
+    answered = [
+        record
         for record in records
         if isinstance(record, RequestRecord) and record.request in sent_s
     ]
     kills_s = [float(fault.at) for fault in faults if fault.action is Action.KILL_SCHEDULER]
-    by_kill = [first.killed_at - min(kills_s)] if kills_s else []
-    return min(by_requests + by_kill, default=0.0)
+    by_first_kill = downtimes[0].killed_at - min(kills_s) if kills_s else 0.0
+    start_times = []
+    for downtime in downtimes:
+        end = bisect_right(answered, downtime.killed_at, key=lambda record: record.at)
+        latest = answered[max(0, end - CLOCK_SAMPLES) : end]
+        by_requests = [record.arrived_at - sent_s[record.request] for record in latest]
+        start_times.append(min(by_requests, default=by_first_kill))
+    return start_times

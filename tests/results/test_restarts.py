@@ -49,6 +49,32 @@ def test_a_request_is_lost_if_it_failed_at_the_kill(sent_s, failed_s, before, af
     assert outcome_of(sent_s, failed_s, [ANSWERED, KILL, RESTART], before) == after
 
 
+@pytest.mark.parametrize("step_s", [-0.2, 0.2])
+def test_each_kill_is_matched_although_the_clocks_drift_apart(step_s):
+    """Each scheduler answers for 10 s. Then a kill cuts off one request, and the clock steps."""
+    schedule, samples, records = [], [], []
+
+    def send(at_s, latency_s, request, outcome):
+        samples.append(ClientSample(len(schedule), 0, latency_s, request, outcome))
+        schedule.append(Arrival(at_s, "f"))
+
+    for turn in range(3):
+        began_at = 100 + turn * step_s
+        for number in range(200):
+            sent_s = 20 * turn + number / 20
+            request = f"r{len(schedule)}"
+            send(sent_s, 0.01, request, "ok")
+            arrived_at = began_at + sent_s
+            records.append(RequestRecord(arrived_at + 0.01, request, "f", arrived_at=arrived_at))
+        killed_s = 20 * turn + 11
+        send(killed_s - 0.5, 0.51, None, "no_reply")
+        records.append(FaultRecord(began_at + killed_s, turn, "kill-scheduler", "began"))
+        records.append(RestartRecord(began_at + killed_s + 0.5, "killed", injected=True))
+
+    mark_cut_off_requests(LoadResult(schedule, samples), records, [])
+    assert [sample.outcome for sample in samples if not sample.request] == ["scheduler_lost"] * 3
+
+
 def test_a_crash_excuses_nothing():
     assert outcome_of(1, 3.02, [ANSWERED, KILL, RestartRecord(103.5, "crashed")]) == "no_reply"
 

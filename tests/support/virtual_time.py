@@ -58,3 +58,8 @@ async def advance(seconds):
     """Move the clock, and run everything that is due up to and including the new time."""
     await asyncio.sleep(seconds)
     await settle()
+
+
+def block_for(seconds):
+    """Move the clock, as slow code does that never yields to the loop."""
+    asyncio.get_running_loop()._clock.now += seconds

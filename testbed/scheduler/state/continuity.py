@@ -64,8 +64,8 @@ class Continuity:
 
     @property
     def age_s(self) -> float:
-        """How old the testbed was when this scheduler started."""
-        return self._began_at - self._stored.began_at
+        """How old the testbed is now, by the wall clock."""
+        return time.time() - self._stored.began_at
 
     def mark_recovered(self) -> None:
         """Until this is committed, the next scheduler too sees that the machine has restarted."""

@@ -1,5 +1,6 @@
 """What the next scheduler takes over, one example at a time."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -12,10 +13,12 @@ from testbed.api.models import InvokerChange
 from testbed.faults.spec import Action, Fault
 from testbed.invoker.reports import Reports
 from testbed.invoker.runtime_protocol import RESULT
+from testbed.scheduler import service
 from testbed.scheduler.async_model import AsyncCall
 from testbed.scheduler.callers import OUTSIDE_CALLER
 from testbed.scheduler.state.continuity import ID_BLOCK
 from testbed.scheduler.state.database import FORMAT
+from testbed.scheduler.state.history import History
 from testbed.scheduling.core.outcomes import ErrorKind, Start
 from testbed.scheduling.core.pod_spec import Taint
 from testbed.scheduling.core.records import FaultRecord, RestartRecord
@@ -25,7 +28,7 @@ from testbed.util.quantities import Duration
 from tests.scheduler.fakes import hello
 from tests.scheduler.restarts.world import INVOKERS, function
 from tests.support.fake_link import FakePeer
-from tests.support.virtual_time import advance, in_virtual_time
+from tests.support.virtual_time import advance, block_for, in_virtual_time
 
 
 async def call(world):
@@ -199,6 +202,20 @@ async def test_a_timer_keeps_its_phase_and_makes_up_a_missed_turn(world, down_s,
     await world.restart(down_s)
     await advance(30 - down_s)
     assert turns(world) == expected
+
+
+@in_virtual_time
+async def test_the_clock_counts_the_time_that_a_scheduler_takes_to_start(world, monkeypatch):
+    def load_history_slowly(path):
+        block_for(0.3)
+        return History(path)
+
+    loop = asyncio.get_running_loop()
+    await world.start(function("f"))
+    offset_s = world.scheduler.now - loop.time()
+    monkeypatch.setattr(service, "History", load_history_slowly)
+    await world.restart()
+    assert world.scheduler.now - loop.time() == pytest.approx(offset_s, abs=0.001)
 
 
 @in_virtual_time
