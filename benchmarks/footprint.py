@@ -12,14 +12,15 @@ from benchmarks.page import Section, table
 from benchmarks.warm import CLIENTS, latencies_ms, port_of
 
 IDLE_S = 20
-FEW_CALLS = 100_000
-MANY_CALLS = 1_000_000
+SETTLED_MIN = 2
+LOAD_MIN = 7
 WAITING_SCRIPT = "import aiohttp.web, msgspec, uvloop, sys; sys.stdin.read()"
 METHOD = f"""
     A supervisor, a scheduler and 4 invokers hold one idle container for {IDLE_S} s. Their baseline
     is one waiting Python process that has imported the scheduler's libraries. Then {CLIENTS}
-    clients make warm calls, and the baseline is the scheduler itself after {FEW_CALLS:,} of them.
-    Memory is resident.
+    clients make warm calls for {LOAD_MIN} min, and the baseline is the scheduler itself after
+    {SETTLED_MIN} min. It grows before that, while its buffer of records fills, and since a call
+    that has queued stays in the heap of deadlines for the queue's timeout. Memory is resident.
 """
 
 
@@ -51,11 +52,12 @@ def _growth_row() -> list[str]:
     resident = {}
     with testbed_with_noop() as client:
         scheduler = psutil.Process(client.status().scheduler.pid)
-        for checkpoint in (FEW_CALLS, MANY_CALLS):
-            while calls < checkpoint:
+        began_at = time.monotonic()
+        for minutes in (SETTLED_MIN, LOAD_MIN):
+            while time.monotonic() < began_at + 60 * minutes:
                 calls += len(latencies_ms(port_of(client), CLIENTS, seconds=1))
-            resident[checkpoint] = f"{_resident_mb(scheduler):.1f} MB"
-    return [f"The scheduler after {MANY_CALLS:,} calls", resident[MANY_CALLS], resident[FEW_CALLS]]
+            resident[minutes] = f"{_resident_mb(scheduler):.1f} MB"
+    return [f"The scheduler after {calls:,} calls", resident[LOAD_MIN], resident[SETTLED_MIN]]
 
 
 def cores_used(groups: list[list[psutil.Process]], seconds: float) -> list[float]:
