@@ -6,8 +6,8 @@ UV := $(BIN)/python -m uv --quiet
 OLDEST_PYTHON := 3.11
 NEWEST_PYTHON := 3.15
 
-.PHONY: install demo test test-quick test-engines test-versions test-versions-quick test-everywhere
-.PHONY: lint check check-simulated check-live bench league
+.PHONY: install demo test test-quick test-engines test-versions test-versions-quick test-pairs
+.PHONY: test-everywhere lint check check-simulated check-live bench league
 
 # Using testbed
 
@@ -31,6 +31,10 @@ test: .venv/installed-tools
 QUICK := --ignore tests/e2e -m 'not docker and not slow' --numprocesses auto --dist worksteal
 test-quick: .venv/installed-tools
 	$(BIN)/pytest $(QUICK)
+
+# Each protocol with each feature: locally, with stem cells, on a platform and under Compose.
+test-pairs: .venv/installed-tools
+	$(BIN)/pytest tests/e2e/feature_pairs.py
 
 # A current Docker and Podman, each on a private daemon, and then the rarer set-ups.
 test-engines: .venv/installed-tools

@@ -158,6 +158,7 @@ class AnyOrder(RuleBasedStateMachine):
 
         self.make_core = make_core
         self.launches_in_batches = label == "flow"
+        self.evicts_only_paused = label.startswith("fpc")
         self.containers_expire = "keep=" not in label and label != "cidre"
         self.rig = Rig(invokers=2, slots=3, core=make_core())
         for function, concurrency in zip("fgh", slots, strict=True):
@@ -167,6 +168,9 @@ class AnyOrder(RuleBasedStateMachine):
         self.after_child = {}  # the report that each child's parent makes once it has its reply
         self.has_lost_a_report = False
         self.expect_reports(self.rig.commands)
+
+    def make_empty_rig(self):
+        return Rig(invokers=0, slots=3, core=self.make_core())
 
     def send(self, event):
         self.expect_reports(self.rig.send(event))
@@ -188,6 +192,12 @@ class AnyOrder(RuleBasedStateMachine):
     def burst(self, function, calls):
         for _ in range(calls):
             self.expect_reports(self.rig.arrive(function))
+
+    @rule(function=functions, origin=st.sampled_from([Origin.LOAD, Origin.TIMER, Origin.RETRY]))
+    def call_without_waiting(self, function, origin):
+        earlier_attempt = f"r{self.rig.arrivals}" if origin is Origin.RETRY else None
+        links = {"origin": origin, "parent": earlier_attempt, "is_async": True}
+        self.expect_reports(self.rig.arrive(function, **links))
 
     @rule(function=functions, pick=picks, is_async=st.sampled_from([False, False, True]))
     def make_calls(self, function, pick, is_async):
@@ -232,6 +242,13 @@ class AnyOrder(RuleBasedStateMachine):
             event = events.ContainerFailed(container.id, failure, list(self.rig.cluster.requests))
             self.sent_reports.append(event)
             self.send(event)
+
+    @rule(pick=picks)
+    def raise_an_error(self, pick):
+        """A running call will end with an exception, which its container survives."""
+        running = [event for event in self.due_reports if isinstance(event, events.RequestFinished)]
+        if running:
+            running[pick % len(running)].failure = Failure(ErrorKind.FUNCTION_ERROR, "")
 
     @rule(pick=picks)
     def hang_up(self, pick):
@@ -280,7 +297,7 @@ class AnyOrder(RuleBasedStateMachine):
         old = self.rig
         invokers = survivors_of(old.cluster)
         self.first_id += 100_000
-        self.rig = rig = Rig(invokers=0, slots=3, core=self.make_core())
+        self.rig = rig = self.make_empty_rig()
         rig.now, rig.arrivals = old.now, old.arrivals
         self.due_reports, self.sent_reports, self.after_child = [], [], {}
         self.has_lost_a_report = False
@@ -288,6 +305,9 @@ class AnyOrder(RuleBasedStateMachine):
             self.send(events.FunctionDeleted(name))
         for deployed in old.cluster.functions.values():
             self.send(events.FunctionDeployed(deployed.spec))
+        for record in old.answers.values():
+            if record and record.function in old.cluster.functions:
+                self.send(events.RequestRecalled(record))
         self.send(events.SchedulerRestarted())
 
         adopted = self.rejoin(invokers[:prompt_invokers])
@@ -336,6 +356,10 @@ class AnyOrder(RuleBasedStateMachine):
         if self.launches_in_batches:
             self.wait(0.1)
             self.report_all()
+        if self.evicts_only_paused:
+            for _ in "fgh":  # Each function may wait for another's containers to be paused.
+                self.wait(Limits().pause_after_s)
+                self.report_all()
         if rig.cluster.parked:  # they wait for a lost invoker to return
             self.wait(REJOIN_GRACE_S)
         if self.has_lost_a_report or waits_for_a_larger_cluster(rig.cluster):

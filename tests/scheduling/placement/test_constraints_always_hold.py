@@ -5,7 +5,7 @@ The constraints are judged here by scanning containers, with none of the schedul
 """
 
 from collections import Counter
-from itertools import pairwise
+from itertools import count, pairwise
 
 import msgspec
 import pytest
@@ -16,7 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from testbed.scheduling.core import events
 from testbed.scheduling.core.commands import Create, Run
 from testbed.scheduling.core.records import ContainerRecord
-from testbed.scheduling.core.specs import GangSpec
+from testbed.scheduling.core.specs import GangSpec, Limits
+from testbed.scheduling.core.state_machine import Core
 from testbed.scheduling.loading.catalog import make_policy
 from testbed.scheduling.loading.guard import guarded
 from testbed.scheduling.loading.sources import BUILT_IN_POLICIES
@@ -155,18 +156,9 @@ def check_not_overcommitted(invoker, created):
     assert gpus <= limits.resources.get("gpu", 0)
 
 
-class CheckedRecords(list):
-    """Records that are also shown to a check, at the moment when each is made."""
-
-    check = staticmethod(lambda record: None)
-
-    def append(self, record):
-        self.check(record)
-        super().append(record)
-
-
 class Constrained(RuleBasedStateMachine):
     rig = None
+    first_id = 1
 
     @initialize(
         label=st.sampled_from([*BUILT_IN_POLICIES, "adaptive", "cas", "ch-p2c:overtake=true"]),
@@ -177,26 +169,34 @@ class Constrained(RuleBasedStateMachine):
         deployed=st.tuples(needs, needs, needs),
     )
     def start(self, label, is_guarded, acts, stem_cells, cluster, deployed):
-        policy = make_policy(label)
-        if acts:
-            policy = plain.RandomActions().added_to(policy)
-        if is_guarded:
-            policy = guarded(policy)
-        rules = msgspec.convert(RULES, PlacementConfig)
-        records = CheckedRecords()
-        self.rig = Rig(policy, 0, 3, rules=rules, records=records, stem_cells=stem_cells)
+        self.label = label
+        self.is_guarded = is_guarded
+        self.acts = acts
+        self.stem_cells = stem_cells
+        self.rig = self.make_empty_rig()
         self.due_reports = []
-        self.gangs = {}  # each waiting gang's requests, with how many must start together
         self.created_at = {}  # the times of creations, on each invoker that has a launch rate
         self.relabelled = set()  # the containers that were decided on before some invoker changed
         self.sent_reports = []
         self.after_child = {}
-        records.check = self.check_decision
-        self.rig.check = self.check_commands
         for number, attributes in enumerate(cluster):
             self.expect_reports(self.rig.join(f"i{number}", **attributes))
         for function, requirements in zip("fgh", deployed, strict=True):
             self.redeploy(function, requirements)
+
+    def make_empty_rig(self):
+        policy = make_policy(self.label)
+        if self.acts:
+            policy = plain.RandomActions().added_to(policy)
+        if self.is_guarded:
+            policy = guarded(policy)
+        limits = Limits(stem_cells=self.stem_cells)
+        rules = msgspec.convert(RULES, PlacementConfig)
+        core = Core(policy, limits, 1, self.check_decision, rules, lambda: count(self.first_id))
+        rig = Rig(invokers=0, slots=3, core=core)
+        rig.check = self.check_commands
+        self.gangs = {}  # each waiting gang's requests, with how many must start together
+        return rig
 
     def check_decision(self, record):
         """Check each launch at the moment when it is decided."""
@@ -258,6 +258,10 @@ class Constrained(RuleBasedStateMachine):
     make_calls = plain.AnyOrder.make_calls
     hang_up = plain.AnyOrder.hang_up
     repeat_a_report = plain.AnyOrder.repeat_a_report
+    call_without_waiting = plain.AnyOrder.call_without_waiting
+    raise_an_error = plain.AnyOrder.raise_an_error
+    restart = plain.AnyOrder.restart
+    rejoin = plain.AnyOrder.rejoin
 
     @rule(seconds=st.sampled_from([0.1, 0.1, 1, 3, 61]))
     def wait(self, seconds):
@@ -288,6 +292,15 @@ class Constrained(RuleBasedStateMachine):
     def redeploy(self, function, needs):
         self.expect_reports(self.rig.deploy(function, labels={"app": function}, **needs))
 
+    @rule(function=functions)
+    def delete(self, function):
+        self.send(events.FunctionDeleted(function))
+
+    @rule(function=functions, reserved=plain.reservations)
+    def reserve_concurrency(self, function, reserved):
+        if function in self.rig.cluster.functions:
+            self.expect_reports(self.rig.reconfigure(function, reserved_concurrency=reserved))
+
     @rule(name=invokers, labels=labels, taints=taints, drain=st.booleans())
     def change(self, name, labels, taints, drain):
         if name in self.rig.cluster.invokers:
@@ -304,6 +317,13 @@ class Constrained(RuleBasedStateMachine):
     @rule()
     def rebalance(self):
         self.send(events.RebalanceAsked(dry_run=False))
+
+    @rule()
+    def plan_to_rebalance(self):
+        self.wait(0)
+        before = self.rig.phases()
+        self.send(events.RebalanceAsked(dry_run=True))
+        assert self.rig.phases() == before
 
     def teardown(self):
         rig = self.rig
