@@ -6,6 +6,7 @@ Every case runs on a local testbed, with stem cells, on a platform and under Com
 import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -38,12 +39,16 @@ WARM = {"warm", "resumed"}
 NEVER = 10**6
 
 
+@contextmanager
 def serve_locally(cli, options):
     cli.up("--invokers", 2, *options)
-    yield
-    cli.take_down()
+    try:
+        yield
+    finally:
+        cli.take_down()
 
 
+@contextmanager
 def serve_under_compose(cli, docker):
     if not INSTALLED_COMMANDS:
         lacking("Docker Compose is not installed")
@@ -76,7 +81,7 @@ def testbed(request, docker, tmp_path_factory):
         serving = serve_under_compose(cli, docker)
     else:
         serving = serve_locally(cli, LOCAL_OPTIONS[cli.kind])
-    for _ in serving:
+    with serving:
         testbed_id = cli.client.status().id
         yield cli
     assert containers_of(docker, testbed_id) == []
