@@ -53,3 +53,32 @@ def invoke_or_raise(client: "Client", name: str, params: bytes) -> "InvokeResult
     if call.failure:
         raise failed_call_error(call.failure, name)
     return call
+
+
+def time_cold_start(client: "Client", name: str, params: bytes) -> None:
+    """Show a cold call beside a warm call.
+
+    The function's own error does not stop this, since a web app often has no `POST /`.
+    """
+    from msgspec.structs import replace
+
+    from testbed.report.terminal.console import make_console
+    from testbed.report.terminal.requests import show_cold_start
+    from testbed.scheduling.core.outcomes import ErrorKind
+
+    def invoke() -> "InvokeResult":
+        call = client.invoke(name, params)
+        # The reason would read "redeployed", which the user did not ask for.
+        notify(describe_call(replace(call, cold_reason=None)))
+        if call.failure and call.failure.kind is not ErrorKind.FUNCTION_ERROR:
+            raise failed_call_error(call.failure, name)
+        return call
+
+    client.make_cold(name)
+    cold_call = invoke()
+    if cold_call.failure is None:
+        print(cold_call.result.decode(), flush=True)
+    warm_call = invoke()
+    show_cold_start(make_console(stderr=True), cold_call, warm_call)
+    if failure := cold_call.failure or warm_call.failure:
+        raise failed_call_error(failure, name)

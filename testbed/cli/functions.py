@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from testbed.cli.async_calls import invoke_async
-from testbed.cli.calls import invoke_or_raise, read_params
+from testbed.cli.calls import invoke_or_raise, read_params, time_cold_start
 from testbed.cli.options import DataOption
 from testbed.cli.output import notify
 from testbed.util.errors import BadInputError
@@ -44,15 +44,10 @@ def invoke(
         return
     with Client.from_environment() as client:
         if cold:
-            client.make_cold(name)
-        call = invoke_or_raise(client, name, params)
-        print(call.result.decode(), flush=True)
-        if cold:
-            from testbed.report.terminal.console import make_console
-            from testbed.report.terminal.requests import show_cold_start
-
-            warm_call = invoke_or_raise(client, name, params)
-            show_cold_start(make_console(stderr=True), call, warm_call)
+            time_cold_start(client, name, params)
+        else:
+            call = invoke_or_raise(client, name, params)
+            print(call.result.decode())
 
 
 def logs(

@@ -36,7 +36,9 @@ def print_result(
     if as_json:
         print_json(result)
     else:
-        show(make_console(), result)
+        # This prints all at once. Otherwise `| head` would end the command before its report.
+        with make_console() as console:
+            show(console, result)
     notify(f"Saved in {saved_in}")
 
 

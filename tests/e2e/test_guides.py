@@ -24,6 +24,7 @@ EXPECTED_OUTPUT = {
         '"total": 5',
         '{"item":7}',
         '{"slope":2.0',
+        "Why cold",
         "The cold start cost",
         '{"visits":1}',
         "Hello node",
@@ -34,7 +35,7 @@ EXPECTED_OUTPUT = {
         "The highest load.0.rate",
         "The lowest cluster.memory",
     ],
-    "ci": ["2 passed", "FAIL: resize's initialisation rose", "PASS"],
+    "ci": ["2 passed", "FAIL: resize's initialisation rose", "PASS", "cold_starts changed by +"],
     "researcher": ["simulated", "hosts", "cluster.launch", "at equal idle memory"],
 }
 

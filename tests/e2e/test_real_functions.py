@@ -232,3 +232,12 @@ def test_invoke_cold_shows_a_cold_call_beside_a_warm_one_and_logs_follow(cli, do
     finally:
         follower.kill()
         follower.communicate()
+
+
+def test_invoke_cold_times_a_function_that_answers_with_an_error(cli, docker):
+    cli.up("--invokers", 1)
+    cli.deploy("refuses", "def main(params): raise ValueError('no such page')")
+    printed = cli("invoke", "refuses", "--cold", code=1).stderr
+    assert "The cold start cost" in printed
+    assert "no such page" in printed
+    assert "redeployed" not in printed

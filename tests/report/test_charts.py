@@ -87,6 +87,19 @@ def test_the_cold_share_curve_counts_each_function_once(folder):
         assert y == pytest.approx(100 * functions / len(shares), abs=1e-4)
 
 
+def test_one_function_has_no_cold_share_curve(tmp_path):
+    workload = tmp_path / "one.yaml"
+    workload.write_text(
+        "functions: [{name: f, run: 1ms}]\n"
+        "load: [{function: f, pattern: periodic, every: 1s, duration: 3s}]"
+    )
+    simulated(tmp_path, str(workload))
+    [run_file] = tmp_path.glob("*/run.json")
+    names = [chart.name for chart in build_report_data(run_file.parent).charts]
+    assert "latency" in names
+    assert "cold-share" not in names
+
+
 def test_the_charts_add_up_to_the_runs_metrics(folder):
     report = build_report_data(folder)
     run = report.result

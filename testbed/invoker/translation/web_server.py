@@ -25,7 +25,7 @@ def failure_of(status: int, body: bytes, function: str) -> Failure | None:
     message = (
         f"{function} is a web server, and answered POST / with the status {status}; for another "
         f"method or path, call {FUNCTION_PREFIX}/{function}/PATH on the gateway, whose address "
-        "`testbed status` prints"
+        "`testbed status` prints."
     )
     # Part of a secret would not be masked, so a body is quoted whole or not at all.
     if 0 < len(body) <= MAX_QUOTED_BYTES:

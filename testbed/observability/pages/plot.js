@@ -16,7 +16,7 @@ const MAX_BAND_LABELS = 6;
 const isNarrowScreen = () => innerWidth < 600;
 
 // A subclass provides:
-//   xAxis(), yAxis()  the axis's `label`, `is_log` and unzoomed `range`
+//   xAxis(), yAxis()  the axis's `label`, `is_log`, `is_count` and unzoomed `range`
 //   areaHeightPx()    the height of the area inside the axes
 //   marks()           the SVG elements that show the data
 //   hoverAt(point)    the tooltip's `lines` and any `marks` that highlight them, or null
@@ -88,7 +88,8 @@ class Plot {
   }
 
   xTicks() {
-    return this.x.ticks(TICK_GAP_PX.x);
+    const ticks = this.x.ticks(TICK_GAP_PX.x);
+    return this.xAxis().is_count ? ticks.filter((tick) => Number.isInteger(tick.value)) : ticks;
   }
 
   yTicks() {

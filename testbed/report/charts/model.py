@@ -13,6 +13,7 @@ class Axis(Struct):
     label: str
     is_log: bool = False  # A log axis has no place for zero, so such a point is not drawn.
     names: list[str] = []  # In `points`, an x axis may have names, which stand at 0, 1, 2 and on.
+    is_count: bool = False  # Such an x axis has ticks only at whole numbers.
 
 
 TIME_AXIS = Axis("Time since the load began (s)")

@@ -66,7 +66,10 @@ def _latency_curve(label: str, run: SavedRun) -> Series:
 
 def cold_share_chart(runs: dict[str, SavedRun]) -> Chart:
     """The figure of Shahrad et al., "Serverless in the Wild", USENIX ATC 2020."""
-    series = [_cold_share_curve(label, run.requests) for label, run in runs.items()]
+    series = []
+    # One function makes no distribution, and a chart without a series is left out.
+    if any(len(np.unique(run.requests.function_indexes)) > 1 for run in runs.values()):
+        series = [_cold_share_curve(label, run.requests) for label, run in runs.items()]
     return Chart(
         name="cold-share",
         title="Each function's share of cold calls",
@@ -140,7 +143,7 @@ def cold_reasons_chart(runs: dict[str, SavedRun]) -> Chart:
         title="Cold starts by reason",
         caption="Why no warm container served the request.",
         kind="stacks",
-        x=Axis("Cold starts"),
+        x=Axis("Cold starts", is_count=True),
         y=ROW_AXIS,
         series=series,
     )

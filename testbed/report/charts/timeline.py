@@ -115,7 +115,7 @@ def _end_within_launch_limit(runs: dict[str, RunRecords], window: TimelineWindow
 def _main_metrics(run: Summary) -> str:
     metrics = [plural(run.cold_starts, "cold start"), plural(run.containers_created, "container")]
     if run.latency_ms.p95 is not None:
-        metrics.append(f"p95 {format_duration(run.latency_ms.p95 / 1e3)}")
+        metrics.append(f"latency p95 {format_duration(run.latency_ms.p95 / 1e3)}")
     if run.requests.failed:
         metrics.append(f"{run.requests.failed:,} failed")
     return ", ".join(metrics)

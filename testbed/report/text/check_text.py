@@ -123,11 +123,11 @@ def conclusion(check: Check) -> str:
             reasons.append("every expect line is met")
         return f"{' and '.join(reasons)}."
 
+    if check.verdict is Verdict.FAIL:
+        return f"{'; '.join(_failures(check))}."
+
     lines = metric_lines(check) + expect_lines(check)
     names = [line.name for line in lines if line.verdict is check.verdict]
-    if check.verdict is Verdict.FAIL:
-        separator = "; " if check.sides else ", "
-        return f"{separator.join([*function_check_text.regressions(check), *names])}."
     unsettled = [finding for finding in check.functions if finding.verdict is check.verdict]
     deciding_names = ", ".join([*map(function_check_text.name_of, unsettled), *names])
     if not check.valid:
@@ -145,6 +145,18 @@ def notes(check: Check) -> Iterator[str]:
         interval = f"{check.confidence:.0%} confidence interval"
         yield f"{subject} are medians. Change is the mean paired change, with its {interval}."
     yield from distinct_notes(check.runs)
+
+
+def _failures(check: Check) -> Iterator[str]:
+    yield from function_check_text.regressions(check)
+    for finding in check.figures:
+        if finding.verdict is Verdict.FAIL and finding.change is not None:
+            change = _format_amount(finding, finding.change)
+            tolerance = _format_amount(finding, finding.tolerance)
+            yield f"{finding.figure} changed by {change}, past its tolerance of {tolerance}"
+    for line in expect_lines(check):
+        if line.verdict is Verdict.FAIL:
+            yield f"{line.name} was {line.text}"
 
 
 def _no_function_is_worse(check: Check) -> str:
@@ -210,7 +222,7 @@ def _format_change(finding: MetricFinding) -> str:
         return change
     low = _format_amount(finding, finding.low)
     high = _format_amount(finding, finding.high)
-    return f"{change} ({low} to {high})"
+    return change if low == high else f"{change} ({low} to {high})"
 
 
 def _format_amount(finding: MetricFinding, amount: float) -> str:

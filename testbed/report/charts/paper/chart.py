@@ -57,6 +57,8 @@ def draw_chart(chart: Chart) -> Figure:
         _name_x_ticks(figure, axes, chart.x.names)
     else:
         column.use_plain_numbers(axes.xaxis)
+    if chart.x.is_count:
+        axes.locator_params("x", integer=True)
     names = [series.name for series in chart.series]
     column.add_legend(figure, handles, names, BAR_LEGEND_HANDLE_EMS if has_rows else None)
     column.fit_x_axis(figure, axes)
