@@ -9,6 +9,7 @@ from testbed.results.metrics import Distribution
 from testbed.util.text import plural
 
 FELL_BEHIND_PLATFORM = "this machine fell behind the platform"  # how that problem starts
+WAS_BEHIND_PLATFORM = "This machine was behind the platform"  # how the note on lag starts
 
 
 class EmulationSummary(Struct):
@@ -38,7 +39,7 @@ class EmulationSummary(Struct):
             yield f"The pool ran dry, so {self.pool_misses:,} of the launches waited for Docker."
         if self.behind_ms.max is None or not bounds.allow(self.behind_ms):
             return
-        lag = f"This machine was behind the platform by {self._describe_lag()}"
+        lag = f"{WAS_BEHIND_PLATFORM} by {self._describe_lag()}"
         if DEFAULT_LAG_BOUNDS.allow(self.behind_ms):
             yield f"{lag}."
         else:

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from testbed.experiments.compare import Comparison, PolicyResult
 from testbed.report.charts import timeline
@@ -15,7 +16,10 @@ from testbed.report.charts.build import build_report_data
 from testbed.report.charts.paper import paper_files
 from testbed.report.html.overview import build_overview
 from testbed.report.html.write import write_report
-from testbed.results.metrics import METRIC_NAMES
+from testbed.report.text.run_text import distinct_notes
+from testbed.results.emulation import EmulationSummary
+from testbed.results.lag import DEFAULT_LAG_BOUNDS
+from testbed.results.metrics import METRIC_NAMES, Distribution
 from testbed.results.statistics import Ratio
 from testbed.util.errors import BadInputError
 from tests.support.driver import rows_of
@@ -169,6 +173,31 @@ def test_a_folder_that_went_through_windows_gives_the_same_page(folder_copy):
         path = folder_copy / file_name
         path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     assert write_report(build_report_data(folder_copy)).read_bytes() == before
+
+
+def test_one_repeat_claims_no_small_difference():
+    medians = dict.fromkeys(METRIC_NAMES, 10)
+    ratios = dict.fromkeys(METRIC_NAMES, Ratio(0.99)) | {"cold_starts": Ratio(1.1)}
+    policies = [PolicyResult("a", medians, {}), PolicyResult("b", medians, ratios)]
+    comparison = Comparison(
+        workload="w", engine="sim", valid=True, seeds=[1], policies=policies, runs=[]
+    )
+    assert build_overview(comparison).verdict.text == (
+        "Against a, b had 10% more cold starts and no clear difference in mean wait, p95 wait or "
+        "memory in use, in one repeat."
+    )
+
+
+def test_of_several_emulated_runs_only_the_worst_lag_is_noted(folder):
+    def run_that_was_behind(lag_ms):
+        emulation = EmulationSummary(0, 0, Distribution.of([lag_ms]))
+        notes = list(emulation.notes(DEFAULT_LAG_BOUNDS))
+        return replace(build_report_data(folder).result, emulation=emulation, notes=notes)
+
+    assert distinct_notes([run_that_was_behind(lag_ms) for lag_ms in (2, 7, 3)]) == [
+        "This machine was behind the platform by 7 ms at p99 and 7 ms at most. "
+        "That was the worst run."
+    ]
 
 
 def test_the_verdict_claims_only_what_an_interval_shows():

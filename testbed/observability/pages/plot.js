@@ -9,7 +9,7 @@ const FONT_PX = 12;
 const BAND_FONT_PX = 10;
 const GRID_COLOUR = "#e9ecf0";
 const TICK_GAP_PX = { x: 60, y: 28 };
-const MARGIN_PX = { left: 64, right: 16, top: 8, bandLabels: 12, ticks: 24, axisLabel: 22 };
+const MARGIN_PX = { left: 74, right: 16, top: 8, bandLabels: 12, ticks: 24, axisLabel: 22 };
 // More labels would not fit, and the table of faults lists them all.
 const MAX_BAND_LABELS = 6;
 

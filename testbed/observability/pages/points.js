@@ -2,7 +2,6 @@
 // Draws the chart of kind "points": labelled points in order, their bands, and lines at limits.
 
 const POINT_PX = { radius: 7, ring: 10, labelGap: 13, labelHeight: 14 };
-const LIMIT_COLOUR = "#b44500";
 const ROOM_TO_SPARE = 0.1; // of an axis, so that the outermost labels fit
 const NAME_SPREAD = 0.35; // of the distance between two names
 const MAX_LABEL_SHIFTS = 6;
@@ -144,14 +143,14 @@ class PointPlot extends SeriesPlot {
     const px = this[axis].toPx(value);
     if (!Number.isFinite(px)) return [];
     const line = axis === "x"
-      ? this.verticalLine(px, LIMIT_COLOUR)
-      : this.horizontalLine(px, LIMIT_COLOUR);
+      ? this.verticalLine(px, PALETTE.ink)
+      : this.horizontalLine(px, PALETTE.ink);
     line.setAttribute("stroke-dasharray", "5 4");
     const maxXPx = this.area.right - textWidthPx(label) - 4;
     const position = axis === "x"
-      ? { x: px + 6 < maxXPx ? px + 6 : px - 6 - textWidthPx(label), y: this.area.bottom - 6 }
+      ? { x: px + 6 < maxXPx ? px + 6 : px - 6 - textWidthPx(label), y: this.area.top + 12 }
       : { x: maxXPx, y: px - 5 };
-    return [line, svgElement("text", { class: "limit", ...position, fill: LIMIT_COLOUR }, label)];
+    return [line, svgElement("text", { class: "limit", ...position, fill: PALETTE.ink }, label)];
   }
 
   // Each label takes the nearest free place beside its point. The ringed point chooses first.

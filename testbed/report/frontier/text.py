@@ -72,12 +72,18 @@ def answers(frontier: Frontier) -> Iterator[str]:
     for level in levels_of(frontier):
         values = _values_at(frontier, COLD_STARTS, level)
         if level.keep_alives and values:
-            best = _best(values)
-            yield (
-                f"With the idle memory of a {' or '.join(level.keep_alives)} keep-alive, "
-                f"{format_list(best)} {'has' if len(best) == 1 else 'have'} the fewest cold "
-                f"starts: {values[best[0]]:,.0f}."
-            )
+            keep_alive = " or ".join(level.keep_alives)
+            yield f"With the idle memory of a {keep_alive} keep-alive, {_describe_best(values)}."
+
+
+def _describe_best(cold_starts: dict[str, float]) -> str:
+    best = _best(cold_starts)
+    verb = "has" if len(best) == 1 else "have"
+    text = f"{format_list(best)} {verb} the fewest cold starts: {cold_starts[best[0]]:,.0f}"
+    if others := [policy for policy in cold_starts if policy not in best]:
+        next_best = min(others, key=lambda policy: cold_starts[policy])
+        text += f", against {cold_starts[next_best]:,.0f} for {next_best}"
+    return text
 
 
 def points_table(frontier: Frontier) -> TextTable:

@@ -22,6 +22,7 @@ VERDICT_WORDS = {
     "memory_gib_s": ("memory in use", "less", "more"),
 }
 MIN_CLEAR_CHANGE = 0.005  # A smaller change would be written as 0%.
+MIN_CHANGE_IN_ONE_REPEAT = 0.05  # One repeat has no interval, and a smaller change is often noise.
 TONES: dict[Verdict, Tone] = {Verdict.PASS: "good", Verdict.FAIL: "bad"}
 
 
@@ -159,9 +160,9 @@ def _describe_differences(baseline: PolicyResult, candidate: PolicyResult) -> st
 
 def _is_clear_change(ratio: Ratio) -> bool:
     """Whether the whole confidence interval lies to one side of 1."""
-    low = ratio.low or ratio.ratio
-    high = ratio.high or ratio.ratio
-    return low >= 1 + MIN_CLEAR_CHANGE or high <= 1 - MIN_CLEAR_CHANGE
+    if ratio.low is None or ratio.high is None:
+        return abs(ratio.ratio - 1) >= MIN_CHANGE_IN_ONE_REPEAT
+    return ratio.low >= 1 + MIN_CLEAR_CHANGE or ratio.high <= 1 - MIN_CLEAR_CHANGE
 
 
 def _median(result: PolicyResult, metric: str) -> str:

@@ -14,6 +14,7 @@ from testbed.report.text.numbers import (
     format_percent_change,
     titles_to_show,
 )
+from testbed.results.emulation import WAS_BEHIND_PLATFORM
 from testbed.results.recovery import FaultOutcome
 from testbed.results.rows import CUT_SHORT
 from testbed.results.statistics import Ratio
@@ -156,7 +157,18 @@ def comparison_remarks(comparison: Comparison) -> Iterator[Remark]:
 
 
 def distinct_notes(runs: list[Summary]) -> list[str]:
-    notes = [note for run in runs for note in run.notes]
+    """Every emulated run has its own note on lag, so only the worst run's is kept."""
+    notes = []
+    lag_notes: dict[str, float] = {}
+    for run in runs:
+        for note in run.notes:
+            if run.emulation and note.startswith(WAS_BEHIND_PLATFORM):
+                lag_notes[note] = run.emulation.behind_ms.p99 or 0.0
+            else:
+                notes.append(note)
+    if lag_notes:
+        worst = max(lag_notes, key=lambda note: lag_notes[note])
+        notes.append(worst if len(lag_notes) == 1 else f"{worst} That was the worst run.")
     return list(dict.fromkeys(notes))
 
 
