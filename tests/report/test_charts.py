@@ -176,7 +176,7 @@ def test_a_folder_that_went_through_windows_gives_the_same_page(folder_copy):
 
 
 def test_one_repeat_claims_no_small_difference():
-    medians = dict.fromkeys(METRIC_NAMES, 10)
+    medians = dict.fromkeys(METRIC_NAMES, 10) | {"requests.failed": 0}
     ratios = dict.fromkeys(METRIC_NAMES, Ratio(0.99)) | {"cold_starts": Ratio(1.1)}
     policies = [PolicyResult("a", medians, {}), PolicyResult("b", medians, ratios)]
     comparison = Comparison(
