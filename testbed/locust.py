@@ -41,8 +41,10 @@ def _default_host() -> str | None:
 
 @cache
 def _endpoint_at(host: str) -> Endpoint:
-    """Locust's web UI can change the host, so a testbed that the variables name is the only one
-    that gets the token.
+    """The endpoint for a host, with the token from the environment if that host may have it.
+
+    Locust's web UI can change the host. So if the environment names a testbed, no other host gets
+    the token.
     """
     if has_join_token():
         joined = Endpoint.from_environment()

@@ -181,7 +181,7 @@ class Testbed:
         )
         self._client.deploy(package)
         try:
-            self._client.wait_for_launches()  # of its minimum, and of any stem cells
+            self._client.wait_for_launches()  # `min_containers` and stem cells start at once
         except WaitTimeoutError as error:
             _warn_of_slow_calls(error)
 

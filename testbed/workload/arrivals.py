@@ -11,7 +11,7 @@ NO_DATA = b"{}"
 
 
 class HttpRequest(Struct, frozen=True, array_like=True):
-    """A request to a function's HTTP face, on the gateway."""
+    """A plain HTTP request to a function, through the gateway."""
 
     method: str
     path: str  # with the query, percent-encoded

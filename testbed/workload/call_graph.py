@@ -19,7 +19,7 @@ from testbed.workload.traces.loaded import LoadedTrace, PerCallTrace
 from testbed.workload.traces.per_minute import MINUTE_S, PerMinuteTrace
 from testbed.workload.traces.recorded import RecordedTrace
 
-TIMER_TURNS_COUNTED = 1000  # A timer's later turns are assumed to come at the same rate.
+TIMER_CALLS_COUNTED = 1000  # A timer's later calls are assumed to come at the same rate.
 
 Traces = Mapping[int, LoadedTrace]  # by position in `load`
 
@@ -137,7 +137,7 @@ def expected_calls(file: WorkloadFile, traces: Traces) -> float:
             calls += trace_calls
             length_s = max(length_s, trace_length_s)
     for function in filter(has_timer, file.functions):
-        calls += _timer_turns(function, length_s) * graph.tree_size(function.name)
+        calls += _timer_calls(function, length_s) * graph.tree_size(function.name)
     return calls
 
 
@@ -156,9 +156,9 @@ def _calls_and_length_of(trace: LoadedTrace, graph: CallGraph) -> tuple[int, flo
     return sum(count * graph.tree_size(name) for name, count in counts.items()), length_s
 
 
-def _timer_turns(function: FunctionEntry, length_s: float) -> float:
+def _timer_calls(function: FunctionEntry, length_s: float) -> float:
     times_s = times_in_run(function.every, function.cron or "", length_s)
-    first_times_s = list(islice(times_s, TIMER_TURNS_COUNTED))
-    if len(first_times_s) < TIMER_TURNS_COUNTED:
+    first_times_s = list(islice(times_s, TIMER_CALLS_COUNTED))
+    if len(first_times_s) < TIMER_CALLS_COUNTED:
         return len(first_times_s)
-    return TIMER_TURNS_COUNTED * length_s / first_times_s[-1]
+    return TIMER_CALLS_COUNTED * length_s / first_times_s[-1]

@@ -132,7 +132,7 @@ def read_workload(
     """Read a workload from a file, a run folder, or the name of a bundled workload.
 
     If `metric_names` is given, `expect` may use only those names. A recording is refused unless
-    `can_replay`, which only the simulator can. `measured` takes the place of a locustfile.
+    `can_replay` is set, as it is for the simulator. `measured` takes the place of a locustfile.
     """
     source = open_workload_file(find_workload_file(reference))
     if measured is not None:
@@ -293,9 +293,10 @@ class _WorkloadReader:
             else:
                 self._read_http(position, entry.http)
             if isinstance(entry, TraceEntry):
-                is_recording = entry.trace.lower().endswith(recorded.SUFFIX)
-                read = self._read_recording if is_recording else self._read_trace
-                read(position, entry)
+                if entry.trace.lower().endswith(recorded.SUFFIX):
+                    self._read_recording(position, entry)
+                else:
+                    self._read_trace(position, entry)
                 self._add_triggers(self._traces[position])
                 requests += self._traces[position].size
                 end_s = _latest_arrival_s(self._traces[position])
@@ -387,7 +388,7 @@ class _WorkloadReader:
 
 
 def _latest_arrival_s(trace: LoadedTrace) -> float:
-    """A trace that only counts its calls covers a day, and is left out."""
+    """When the trace's last call is due. A trace that only counts its calls gives zero."""
     if isinstance(trace, RecordedTrace):
         return trace.length_s
     calls = trace.calls if isinstance(trace, PerCallTrace) else []

@@ -152,7 +152,7 @@ def _dump(document: dict[str, Any], dumper: type[yaml.SafeDumper]) -> bytes:
 
 
 class _QuotingDumper(yaml.SafeDumper):
-    """Also quotes text such as 1e3, which we read as a number and PyYAML does not."""
+    """Also quotes text such as 1e3, which testbed reads as a number and PyYAML does not."""
 
 
 _QuotingDumper.add_implicit_resolver(

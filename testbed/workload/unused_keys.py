@@ -39,7 +39,8 @@ class UnusedKeys:
         self._workload = workload
         self._origins = workload.origins
         self._synthetic = workload.synthetic_functions
-        self._callees = [_callees(workload, at) for at in range(len(workload.file.load))]
+        positions = range(len(workload.file.load))
+        self._callees = [_callees(workload, position) for position in positions]
         found = [
             *self._in_replay(),
             *self._in_cluster(),
@@ -82,7 +83,7 @@ class UnusedKeys:
         return False
 
     def _late_changes(self) -> Iterator[str]:
-        """These only may be unused, since a run lasts until its last reply."""
+        """A change after the load may still happen, since a run lasts until its last reply."""
         file = self._workload.file
         traces = self._workload.traces.values()
         if self._workload.suite or not all(isinstance(trace, PerCallTrace) for trace in traces):
@@ -99,13 +100,17 @@ class UnusedKeys:
         parents = (keys[:length] for length in range(1, len(keys) + 1))
         return next((self._reasons[key] for key in parents if key in self._reasons), None)
 
+    def _receivers(self, position: int) -> set[str]:
+        """The functions to which an entry of `load` sends its payloads."""
+        return {name for name, takes_data in self._callees[position].items() if takes_data}
+
     def _in_cluster(self) -> Iterator[UnusedKey]:
         cluster = self._workload.file.cluster
         if not cluster.listed_invokers:
             return
         for key in ("memory", "cores", "speed"):
-            all_have_it = all(getattr(entry, key) is not None for entry in cluster.listed_invokers)
-            if all_have_it and self._origins.was_set(("cluster", key)):
+            is_on_all = all(getattr(entry, key) is not None for entry in cluster.listed_invokers)
+            if is_on_all and self._origins.was_set(("cluster", key)):
                 reason = f"each listed invoker has its own; change cluster.invokers.*.{key} instead"
                 yield UnusedKey(("cluster", key), reason)
 
@@ -115,19 +120,19 @@ class UnusedKeys:
         functions = self._workload.file.functions
         by_load = {name for callees in self._callees for name in callees}
         by_timers = {function.name for function in functions if has_timer(function)}
-        internally = by_timers | CallGraph(functions).callees_of(by_load | by_timers)
-        called = by_load | internally
+        by_timers_or_calls = by_timers | CallGraph(functions).callees_of(by_load | by_timers)
+        called = by_load | by_timers_or_calls
         if called - self._synthetic and not is_simulated:  # Their code may call any function.
             return
         # A minimum holds its memory whether or not calls come.
         in_use = called | {function.name for function in functions if function.min_containers}
         uncalled = [name for name in self._workload.packages if name not in in_use]
         uncalled_reason = f"no entry of `load` calls {format_list(uncalled)}"
-        take_their_run = (by_load - self._synthetic) | internally
-        for position, callees in enumerate(self._callees):
+        using_stated_run = (by_load - self._synthetic) | by_timers_or_calls
+        for position in range(len(self._callees)):
             if not all(_payloads_with_duration(self._workload, position)):
-                take_their_run |= {name for name, takes_data in callees.items() if takes_data}
-        given_durations = called - take_their_run
+                using_stated_run |= self._receivers(position)
+        given_durations = called - using_stated_run
         for position, function in enumerate(functions):
             keys = ("functions", position)
             if function.routes:
@@ -151,7 +156,7 @@ class UnusedKeys:
 
     def _in_http(self, position: int, is_simulated: bool) -> Iterator[UnusedKey]:
         keys = ("load", position, "http")
-        receivers = {name for name, takes_data in self._callees[position].items() if takes_data}
+        receivers = self._receivers(position)
         has_duration = any(_payloads_with_duration(self._workload, position))
         if not receivers:
             yield UnusedKey(keys, f"each call carries the trace's {DURATION_PARAMETER} instead")
@@ -160,7 +165,7 @@ class UnusedKeys:
 
     def _in_data(self, position: int, is_simulated: bool) -> Iterator[UnusedKey]:
         keys = ("load", position, "data")
-        receivers = {name for name, takes_data in self._callees[position].items() if takes_data}
+        receivers = self._receivers(position)
         synthetic = receivers & self._synthetic
         if not receivers:
             yield UnusedKey(keys, f"each call carries the trace's {DURATION_PARAMETER} instead")

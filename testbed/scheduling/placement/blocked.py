@@ -15,7 +15,8 @@ from testbed.scheduling.placement.node_selection import NodeSelection
 from testbed.scheduling.placement.node_table import Mask
 from testbed.scheduling.placement.preemption import is_active, preemption_candidates
 
-# A nomination with this priority holds back no request, only spare containers.
+# A spare is a container that is launched while no request waits for it. A nomination with this
+# priority holds back only spares.
 ONLY_SPARES = -inf
 
 
@@ -56,6 +57,7 @@ class BlockedQueues:
         return False
 
     def step(self) -> bool:
+        """Take one action for the watched queues. False if there is none to take."""
         if not self.nominated and all(map(self._needs_no_help, self.watched)):
             return False
         changed = [queue for queue in self.watched if self._is_blocked(queue) != queue.blocked]
@@ -120,7 +122,7 @@ class BlockedQueues:
         return not self._can_use(queue, places) and not self._can_wait_for_memory(queue)
 
     def _needs_no_help(self, queue: Queue) -> bool:
-        """Whether its requests could launch when last asked, and still can. This is usual."""
+        """Whether the queue was not blocked and still has a place, which is the usual case."""
         return bool(queue.waiting) and not queue.blocked and self._has_place(queue)
 
     def _has_place(self, queue: Queue) -> bool:

@@ -118,8 +118,8 @@ class Descheduler:
         moves: list[PlannedMove] = []
         while True:
             count_before = len(moves)
-            suspects = [container for container in unmoved if self._may_be_misplaced(container)]
-            for container in suspects:
+            to_try = [container for container in unmoved if self._may_be_misplaced(container)]
+            for container in to_try:
                 if len(moves) == self._settings.max_moves:
                     return moves
                 move = self._find_move(container)
@@ -165,7 +165,7 @@ class Descheduler:
         snapshot.assume_gone(container)
         targets &= self._framework.filter_now(function).feasible
 
-        # A later pass would not move the container on from a stable target.
+        # A target is stable if a later pass would not move the container away from it again.
         feasible_count = len(self._framework.filter_static(function).invokers)
         even_share = ceil(counts.sum() / max(1, feasible_count))
         stays_in_limit = self._percent_used(function.spec.memory) <= settings.over_used_percent

@@ -55,11 +55,11 @@ class Evictor:
         if function.all_containers or not is_repelled:
             return []
 
-        rivals = []
+        conflicting = []
         their_invokers: OrderedSet[Invoker] = {}
         for other, positions in snapshot.counts.by_function.items():
             if repels(other, function) or repels(function, other):
-                rivals.append(other)
+                conflicting.append(other)
                 for position in positions:
                     their_invokers[snapshot.invokers[position]] = None
         # A container that is being removed still repels, but needs no eviction.
@@ -67,7 +67,7 @@ class Evictor:
         for invoker in their_invokers:
             terminating += invoker.terminating
 
-        removable = _idle_most_recent_first(rivals) + terminating
+        removable = _idle_most_recent_first(conflicting) + terminating
         with snapshot.dry_run():
             victims = minimal_victims(
                 removable, snapshot, lambda: framework.filter_now(function).feasible.any()

@@ -28,7 +28,7 @@ VIEW_MAKERS[np.ndarray] = _read_only_array
 
 
 class FleetView(ReadOnlyView):
-    """It lasts as long as its snapshot, so the invokers' views are made only once."""
+    """A view is kept as long as its snapshot, so the invokers' views are made only once."""
 
     __slots__ = ("invokers",)
     invokers: list[Invoker]
@@ -47,7 +47,7 @@ class FleetView(ReadOnlyView):
         return np.array([bool(test(invoker)) for invoker in self.invokers], np.bool_)
 
     def remember(self, key: Hashable, work: Callable[[], T]) -> T:
-        """The key is marked, so that it cannot meet a built-in plug-in's."""
+        """The key gets a prefix, so that it cannot collide with a built-in plug-in's."""
         answer: T = self._target.remember((FleetView, key), work)
         return answer
 

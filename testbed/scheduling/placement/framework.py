@@ -9,7 +9,6 @@ from operator import add, attrgetter
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from testbed.scheduling.core.model import Cluster, Function, Invoker, OrderedSet
 from testbed.scheduling.core.pod_spec import DEFAULT_PROFILE
@@ -28,7 +27,9 @@ from testbed.scheduling.policies.kubernetes import MIN_INVOKERS_SCORED
 MAX_PERCENT_SCORED = 50
 MIN_PERCENT_SCORED = 5
 INVOKERS_PER_PERCENT = 125
-STRETCH_PER_SAMPLE = 4
+
+# A sample is first sought among this many times as many invokers as it needs.
+SEARCH_WINDOW_FACTOR = 4
 
 # A score is multiplied by this, which leaves room for a tie-break.
 RANKS_PER_POINT = 2
@@ -73,9 +74,12 @@ class FilterResult:
     def summary(self) -> str:
         """A message like kube-scheduler's. An invoker counts under the first plug-in to refuse."""
         masks_by_plugin: dict[str, dict[str, Mask]] = {}
-        for plugin, reason, mask in map(astuple, self.rejections):
-            masks = masks_by_plugin.setdefault(plugin.name, {})
-            masks[reason] = masks[reason] | mask if reason in masks else mask
+        for rejection in self.rejections:
+            masks = masks_by_plugin.setdefault(rejection.plugin.name, {})
+            if rejection.reason in masks:
+                masks[rejection.reason] = masks[rejection.reason] | rejection.mask
+            else:
+                masks[rejection.reason] = rejection.mask
 
         counts = Counter[str]()
         remaining = self.snapshot.everyone
@@ -112,7 +116,7 @@ class Framework:
             name: build_plugins(profile, namespaces, on_fault)
             for name, profile in self._profiles.items()
         }
-        # Most plug-ins have no `filter`, and every placement would call it.
+        # Every placement runs the filters, so the plug-ins that define none are left out here.
         self._filters = {
             name: [plugin for plugin in plugins if type(plugin).filter is not Plugin.filter]
             for name, plugins in self._plugins.items()
@@ -240,12 +244,12 @@ class Framework:
     # Scoring
 
     def sample(self, function: Function, feasible: Mask) -> IntArray:
-        """The positions to score. A large cluster gives only some, from where the last ended."""
+        """The positions to score. In a large cluster, each sample begins where the last ended."""
         profile = self._profiles.get(_profile_name(function)) or Profile()
         wanted = how_many_to_score(len(feasible), profile.percentage_of_nodes_to_score)
         first = self._next_sample_from % (len(feasible) or 1)
-        # The next stretch usually has enough, and is quicker to search than the whole cluster.
-        sample = feasible[first : first + STRETCH_PER_SAMPLE * wanted].nonzero()[0]
+        # A short window usually has enough, and is quicker to search than the whole cluster.
+        sample = feasible[first : first + SEARCH_WINDOW_FACTOR * wanted].nonzero()[0]
         if len(sample) > wanted:
             sample = sample[:wanted] + first
         else:
@@ -279,7 +283,7 @@ class Framework:
         return totals
 
     def ranks(self, function: Function, candidates: IntArray) -> IntArray:
-        """Numbers in the order of `totals`, in which a tie goes to an invoker with free room."""
+        """`totals`, scaled up so that a tie goes to an invoker that needs no eviction."""
         ranks = self.totals(function, candidates)
         ranks *= RANKS_PER_POINT
         return ranks + ~self.snapshot.must_evict(function, candidates)

@@ -91,9 +91,9 @@ class GangPlacer:
             unassigned[self._function_of(member)].append(member)
 
         def fill(place: Container | Candidate, function: Function, slots: int) -> None:
-            callers = unassigned[function]
-            for _ in range(min(slots, len(callers))):
-                assignment[callers.popleft()] = place
+            waiting = unassigned[function]
+            for _ in range(min(slots, len(waiting))):
+                assignment[waiting.popleft()] = place
 
         # Ready containers are handed out first, so that no member evicts what another could use.
         for function in unassigned:

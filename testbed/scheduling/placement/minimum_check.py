@@ -49,13 +49,14 @@ class MinimumCheck:
         raise self._refusal(functions, plan)
 
     def _refusal_of(self, name: str, functions: Specs, plan: MinimumPlan) -> MinimumTooLargeError:
-        """The refusal for a function whose minimum alone need be lowered."""
+        """The refusal for when lowering this one function's minimum would be enough."""
         asked = functions[name].min_containers
 
         def is_too_many(count: int) -> bool:
             return not self._fits(_with_minimums(functions, {name: count}))
 
-        most = bisect_left(range(asked), True, lo=1, key=is_too_many) - 1
+        first_too_many = bisect_left(range(asked), True, lo=1, key=is_too_many)
+        most = first_too_many - 1
         cause = plan.shortfalls.get(name) or "other functions' min_containers need the rest"
         return MinimumTooLargeError(
             f"the cluster cannot hold {name}'s min_containers of {asked:,}: {cause}; "

@@ -1,8 +1,8 @@
 """Plans how many of each function's `min_containers` go on each invoker.
 
 The plan is made on an empty copy of the cluster, because on-demand containers give way to it. It
-leaves each function without a minimum a place for one container. It is greedy, with the choosiest
-and largest functions first, so it can miss a packing that exists.
+leaves each function without a minimum a place for one container. It is greedy, with the most
+constrained and largest functions first, so it can miss a packing that exists.
 """
 
 from collections import Counter
@@ -62,13 +62,13 @@ class MinimumPlanner:
 
     def plan_afresh(self) -> MinimumPlan:
         """Spread, or else pack. Neither uses scores, so every policy gets the same answer."""
-        spread = self._attempt({}, partial(self._by_gap, True))
+        spread = self._attempt({}, partial(self._by_gap, largest=True))
         if not spread.shortfalls:
             return spread
-        packed = self._attempt({}, partial(self._by_gap, False))
-        return max(spread, packed, key=lambda plan: sum(map(Counter.total, plan.counts.values())))
+        packed = self._attempt({}, partial(self._by_gap, largest=False))
+        return max(spread, packed, key=_containers_in)
 
-    def _by_gap(self, largest: bool, function: Function, allowed: Mask) -> Candidate | None:
+    def _by_gap(self, function: Function, allowed: Mask, *, largest: bool) -> Candidate | None:
         return self._selection.by_gap(function, largest, allowed)
 
     def _attempt(self, existing: Mapping[str, Counter[str]], strategy: Strategy) -> MinimumPlan:
@@ -94,7 +94,7 @@ class MinimumPlanner:
         snapshot = self._framework.snapshot
         for name in kept.elements():
             snapshot.assume_launch(function, self._cluster.invokers[name])
-        return +kept
+        return +kept  # The unary plus drops the counts that are zero.
 
     def _fill(self, function: Function, counts: Counter[str], strategy: Strategy) -> str:
         """Add containers to `counts` up to the minimum. Returns why it falls short, or nothing."""
@@ -146,6 +146,10 @@ class MinimumPlanner:
     def _difficulty(self, function: Function) -> tuple[int, int, int]:
         places = self._framework.filter_static(function).feasible.sum()
         return -int(places), function.spec.memory, function.spec.needs.cpu
+
+
+def _containers_in(plan: MinimumPlan) -> int:
+    return sum(by_invoker.total() for by_invoker in plan.counts.values())
 
 
 def _memory_of(function: Function) -> int:

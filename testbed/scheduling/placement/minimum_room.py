@@ -16,6 +16,8 @@ from testbed.scheduling.placement.preemption import minimal_victims
 
 
 class MinimumRoom:
+    """Finds the containers that must go before a provisioned container can launch."""
+
     def __init__(
         self,
         cluster: Cluster,

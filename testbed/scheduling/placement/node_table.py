@@ -17,8 +17,8 @@ from testbed.scheduling.core.specs import CONTAINERS, CPU, MEMORY
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 UNLIMITED = 2**55  # larger than any amount, yet safe to multiply by 100 in 64 bits
-FEW_DOMAINS = 8  # For this many, every possible mask of domains can be kept.
-UNKNOWN: Any = object()
+FEW_DOMAINS = 8  # With no more than this many, `spread` can cache its answer for every mask.
+NOT_CACHED: Any = object()
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]  # True or False for each invoker
@@ -53,8 +53,8 @@ class NodeTable:
 
     def remember(self, key: Hashable, work: Callable[[], T]) -> T:
         """The answer of `work`, which is kept until the invokers change."""
-        answer: T = self._cache.get(key, UNKNOWN)
-        if answer is UNKNOWN:
+        answer: T = self._cache.get(key, NOT_CACHED)
+        if answer is NOT_CACHED:
             answer = self._cache[key] = work()
         return answer
 
@@ -87,7 +87,7 @@ class NodeTable:
         return self.remember((Domains, key), lambda: self._find_domains(key))
 
     def spread(self, domains: Domains, by_domain: Mask) -> Mask:
-        """For each invoker, its domain's entry. The answer may be shared, so do not change it."""
+        """Turn a mask of domains into a mask of invokers. It may be shared, so do not change it."""
         if len(domains.values) > len(self.invokers):  # each invoker is a domain, as by hostname
             return by_domain[:-1].copy()
         if len(domains.values) > FEW_DOMAINS:

@@ -39,7 +39,7 @@ from testbed.scheduling.placement.settings import Descheduling, Namespace, Profi
 # Every record is compared with these, and on Python 3.11 a look-up on the enum is slow.
 QUEUED = Phase.QUEUED
 GONE = Phase.GONE
-UNDER_WAY = frozenset({Phase.STARTING, Phase.INITIALISING})
+STARTING_UP = frozenset({Phase.STARTING, Phase.INITIALISING})
 
 
 class Placer:
@@ -161,7 +161,7 @@ class Placer:
         return Launch(queue, candidate.invoker, candidate.victims, "scored highest")
 
     def best_launches(self, queues: Sequence[Queue]) -> Plan:
-        # Its solver is an optional dependency.
+        # This is imported late, because its solver is an optional dependency.
         from testbed.scheduling.placement.min_cost_flow import place_together
 
         return place_together(queues, self.framework, self._selection)
@@ -234,7 +234,7 @@ class Placer:
             self._must_rescale_all = False
             self._rescale_unsatisfied_queues()
             return True
-        # Each part is skipped if it has nothing in hand, because this runs after every event.
+        # Each part is skipped if it has no work, because this runs after every event.
         if self._drainer.replacements and self._drainer.step():
             return True
         if self._blocked.watched and self._blocked.step():
@@ -275,7 +275,7 @@ class Placer:
             self._retry_unschedulable()
 
     def _update_snapshot(self, record: ContainerRecord, invoker: Invoker) -> None:
-        if record.phase in UNDER_WAY:
+        if record.phase in STARTING_UP:
             self.framework.container_launched(invoker, None)
             return
         container = self._cluster.containers.get(record.container)

@@ -55,7 +55,7 @@ class Plugin:
         """
         return None
 
-    # The next two only save work.
+    # The next two methods are only optimisations.
 
     def restricts(self, function: Function, fleet: ClusterSnapshot) -> bool:
         """Whether `filter` could refuse the function for anything but memory.

@@ -26,8 +26,9 @@ class Profile(Struct, frozen=True, omit_defaults=True):
 
     def overridden_by(self, policy_profile: Mapping[str, object]) -> "Profile":
         fields = asdict(self)
-        for key in policy_profile.keys() - fields:
-            raise BadInputError(f"the policy's profile: {did_you_mean('key', key, fields)}")
+        for key in policy_profile:
+            if key not in fields:
+                raise BadInputError(f"the policy's profile: {did_you_mean('key', key, fields)}")
         try:
             return convert(fields | dict(policy_profile), Profile)
         except ValidationError as error:

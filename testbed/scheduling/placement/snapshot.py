@@ -51,7 +51,8 @@ class ClusterSnapshot(NodeTable):
         # For each stale invoker, the functions to add a container of, or None to count it afresh.
         self.stale: dict[Invoker, list[Function] | None] = {}
         self._least_free: dict[str, int] = {}  # a cache, by resource
-        self._fits_everywhere: Function | None = None  # the last that did; a placement asks often
+        # The last function for which `fits_everywhere` was true. One placement asks several times.
+        self._fits_everywhere: Function | None = None
         self._amounts: dict[Function, dict[str, int]] = {}
         # For each resource but memory, a cached look-up of what a function's container takes.
         self._amount_of = {
@@ -174,7 +175,10 @@ class ClusterSnapshot(NodeTable):
         self.version += 1
 
     def mark_launched(self, invoker: Invoker, function: Function | None) -> None:
-        """A launch with no victims has been queued, or with None, a launch has only moved on."""
+        """Note that a launch with no victims has been queued.
+
+        With None for `function`, an earlier launch has only changed phase, so nothing is added.
+        """
         added = self.stale.setdefault(invoker, [])
         if added is not None and function is not None:
             added.append(function)
@@ -207,7 +211,8 @@ class ClusterSnapshot(NodeTable):
         held: dict[str, int] = defaultdict(int)
         evictable: dict[str, int] = defaultdict(int)
         held[MEMORY] = invoker.reserved
-        holding_their_own: list[Function] = []  # of each container that holds just what it asks for
+        # The function of each container that holds exactly what it requests.
+        holding_their_own: list[Function] = []
         has_other_resources = len(self.capacity) > 1
         has_unused = invoker.available or invoker.terminating
         for container in invoker.containers:

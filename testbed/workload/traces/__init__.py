@@ -5,7 +5,7 @@
 copied into a run folder. The plain and 2021 formats have a row for each call. The 2019 format only
 counts the calls in each minute, so `per_minute` draws their times and durations from the seed.
 
-A recording is no CSV file, and has a module of its own, `recorded`.
+A recording is not a CSV file, and has a module of its own, `recorded`.
 
 Whatever a reader merges, makes up or leaves out goes into the trace's `notes`, and so into the
 run's summary.

@@ -139,7 +139,8 @@ def _read_counts(
 ) -> tuple[dict[FunctionKey, _Calls], Counter[FunctionKey]]:
     """Return the counts of each function that is called in the slice, and every function's rows."""
     trigger_column = _trigger_column(table, entry)
-    refuses_early = keeps_every_function(entry)  # The rows so far then show that it is too large.
+    # If every function is kept, a trace that is too large can be refused before its last row.
+    refuses_early = keeps_every_function(entry)
     counts: dict[FunctionKey, _Calls] = {}
     row_counts: Counter[FunctionKey] = Counter()
     keys_by_name: dict[str, FunctionKey] = {}

@@ -83,7 +83,7 @@ def read_durations(
         rows = file.weights.get(key, typical_row)
         negative += any(min(row) < 0 for row in rows)
         unordered += any(list(row) != sorted(row) for row in rows)
-        durations[key] = [Durations(_from_zero(row), weight) for row, weight in rows.items()]
+        durations[key] = [Durations(_clamp_to_zero(row), weight) for row, weight in rows.items()]
     counts = {
         f"{file.name} has no row for {{}}. Each takes the median of the others.": len(missing),
         f"{file.name} has negative durations for {{}}. They count as zero.": negative,
@@ -93,11 +93,11 @@ def read_durations(
 
 
 def _median_row(file: _StatisticsFile) -> Values:
-    rows = [_from_zero(file.mean(key)) for key in file.weights]
+    rows = [_clamp_to_zero(file.mean(key)) for key in file.weights]
     return tuple(median(column) for column in zip(*rows, strict=True))
 
 
-def _from_zero(durations_ms: Values) -> Values:
+def _clamp_to_zero(durations_ms: Values) -> Values:
     """A negative duration counts as zero, so that one bad clock does not rule out a day."""
     return tuple(max(0.0, duration_ms) for duration_ms in durations_ms)
 

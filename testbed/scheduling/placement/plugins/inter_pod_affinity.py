@@ -1,4 +1,4 @@
-"""Keeps a function near some containers and away from others. Their terms about it count too."""
+"""Keeps a function near some containers and away from others, by its own terms and by theirs."""
 
 from collections import defaultdict
 from functools import partial
