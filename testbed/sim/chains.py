@@ -26,9 +26,7 @@ class _Parent:
     began_at: float = 0.0
     scheduled: int = 0  # how many of its children have been given a time
     replies: int = 0
-    open_calls: dict[str, None] = field(
-        default_factory=dict
-    )  # the requests that it awaits a reply to
+    open_calls: dict[str, None] = field(default_factory=dict)  # the children yet to reply
     failure: Failure | None = None  # what a child's failure will end it with
 
 
@@ -68,7 +66,7 @@ class Chains:
         parent.replies += 1
         if parent.plan.fails_with_children:
             parent.failure = parent.failure or failure
-        self._go_on(parent)
+        self._advance(parent)
 
     def _stop(self, request: str) -> None:
         """A parent that ends early hangs up on the children that it waits for."""
@@ -81,9 +79,9 @@ class Chains:
 
     def _begin(self, parent: _Parent, computed_s: float) -> None:
         parent.began_at = self._event_queue.now - computed_s
-        self._go_on(parent)
+        self._advance(parent)
 
-    def _go_on(self, parent: _Parent) -> None:
+    def _advance(self, parent: _Parent) -> None:
         """Schedule whatever the replies so far allow: more calls, or else the end."""
         if parent.failure is None:
             self._schedule_children(parent)

@@ -1,8 +1,9 @@
 """Fits the costs of launching and removing to what an engine was seen to do.
 
-Operations that overlap slow each other down, as `cpu.py` models. Given how many cores a launch and
-a removal each want, that stretch can be undone, which leaves each operation's time alone. The fit
-picks the two core counts that make those times most alike.
+Operations that overlap slow each other down, as `testbed.platforms.cpu` models. Given how many
+cores a launch and a removal each want, that slowdown can be undone, to give the time that each
+operation would have taken alone. The fit picks the two core counts that make those times most
+alike.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -95,7 +95,7 @@ class Simulation:
         self._timers = Timers(workload.packages.values(), self._unanswered.__contains__)
 
         self._start_cluster()
-        self._relive_the_past(warm_containers)
+        self._replay_history(warm_containers)
         self._load_began_at = self._event_queue.now
         for action in timetable_of(workload.file):
             self._event_queue.add(self._load_began_at + action.at, self._run_admin_action, action)
@@ -198,10 +198,10 @@ class Simulation:
             self._event_queue.advance_to_next()
         self._wait_for_launches(SETTLE_TIMEOUT_S)  # of the stem cells that replace those taken
 
-    def _relive_the_past(self, containers: Iterable[WarmContainer]) -> None:
+    def _replay_history(self, containers: Iterable[WarmContainer]) -> None:
         """Shows the policy the earlier calls, and adds each container when it was last used.
 
-        So a container may expire before the load, if this policy keeps it for less long.
+        So a container may expire before the load, if this policy has a shorter keep-alive.
         """
         steps = [(call.ago_s, partial(self._recall, call)) for call in self._workload.earlier_calls]
         steps += [(warm.idle_s, partial(self._add_warm_container, warm)) for warm in containers]
@@ -264,11 +264,11 @@ class Simulation:
                     self._chains.answered(record)
             elif type(command) is commands.SetTimer:
                 self._timer_at = max(command.at, self._event_queue.now)
-                self._event_queue.add(self._timer_at, self._fire_timer, self._timer_at)
+                self._event_queue.add(self._timer_at, self._fire_core_timer, self._timer_at)
             elif isinstance(command, commands.ContainerCommand):
                 self._invokers.operate(command)
 
-    def _fire_timer(self, set_for: float) -> None:
+    def _fire_core_timer(self, set_for: float) -> None:
         if set_for == self._timer_at:  # Otherwise a later `SetTimer` has replaced this timer.
             self._timer_at = inf
             self._handle(events.TimerFired())

@@ -9,8 +9,8 @@ A shell, either the live scheduler or the simulator, passes each event and the t
    and where they go, and acts on the answers until nothing more can be done.
 
 A warm call is served in the first step: the request is routed to a queue that has an idle
-container, and the core returns `Run`. The planner then only rescales that queue. A cold start takes
-four events:
+container, and the core returns `Run`. The planner then at most rescales that queue, and `warm_path`
+is a fast path for this case. A cold start takes four events:
 
 1. `RequestArrived`. `RequestManager.admit` finds no idle container, so the request waits in its
    queue. The planner asks the policy's `scale` and `place`, and `ContainerManager.queue_launch`

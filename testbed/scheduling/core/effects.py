@@ -43,7 +43,7 @@ class Effects:
     invokers_to_reconcile: OrderedSet[Invoker] = field(default_factory=dict)
     # The provisioned functions that may lack a container.
     short_minimums: OrderedSet[Function] = field(default_factory=dict)
-    # A container has become ready or has gone, so one of those may now find room.
+    # A container has become ready or has gone, so one of `short_minimums` may now find room.
     has_room_changed: bool = False
     # The requests in chains that have been answered, and whether the chains need a step.
     answered_in_chains: deque[Request] = field(default_factory=deque)

@@ -46,7 +46,7 @@ class FunctionManager:
         function = self._cluster.functions.get(event.spec.name)
         if function is None:
             return
-        had_minimum = function.spec.min_containers
+        old_minimum = function.spec.min_containers
         function.spec = deep_freeze(event.spec)
         self._cluster.update_reservation(event.spec.name)
         if not function.spec.min_containers:
@@ -55,7 +55,7 @@ class FunctionManager:
             self._minimums.add(function)
         else:
             function.provisioned.spec = function.spec
-        if function.spec.min_containers != had_minimum:
+        if function.spec.min_containers != old_minimum:
             self._minimums.discard_plan()
             self._requests.admit_parked()
 
@@ -82,7 +82,7 @@ class FunctionManager:
         self._requests.remove_and_reroute(not_busy, queues, ColdReason.REDEPLOYED)
 
     def _end_debugged_calls(self, function: Function) -> None:
-        """A call that is stopped at a breakpoint might never finish, and free the debug port."""
+        """A call that is stopped at a breakpoint might otherwise hold the debug port for ever."""
         message = f"{function.spec.name} was deployed again, or deleted, while it was debugged"
         busy = [container for container in function.containers if container.phase is Phase.BUSY]
         for container in busy:

@@ -177,8 +177,11 @@ class MinimumManager:
     def _remove_surplus(self, provisioned: Function, minimum: Minimum) -> None:
         """Remove what the plan has no place for: launches first, and busy containers last."""
         surplus = _count_by_invoker(provisioned) - minimum.planned
-        in_order = chain(reversed(provisioned.starting), provisioned.available)
-        for container in list(dict.fromkeys(chain(in_order, provisioned.containers))):
+        in_order = chain(
+            reversed(provisioned.starting), provisioned.available, provisioned.containers
+        )
+        # The dict drops the repeats, and is a copy that the removals do not change.
+        for container in dict.fromkeys(in_order):
             if surplus[container.invoker] <= 0 or container.evict_after_call:
                 continue
             surplus[container.invoker] -= 1

@@ -1,4 +1,4 @@
-"""The core's one way to a policy: it asks, checks the answer, and survives the policy's faults."""
+"""The core's interface to a policy: it asks, checks the answer, and catches the policy's faults."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ class ContainerRecord(Struct, tag="container", omit_defaults=True, gc=False):
     reserved: int  # the whole cluster's reserved memory from now on
     reason: str = ""
     heir: str | None = None  # `Container.claimed_by`: the launch that evicted it
-    # To keep the stream small, each of these is given in one phase only.
+    # To keep the stream small, a field whose comment names a phase is given only in that phase.
     engine: str = ""  # when it is `starting`: the engine that launches it
     memory: int = 0  # when it is `busy`: its own reserved memory
     is_provisioned: bool = False  # it is one of its function's `min_containers`

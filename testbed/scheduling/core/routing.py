@@ -9,7 +9,7 @@ from testbed.scheduling.core.policy_runner import PolicyRunner
 
 
 class Router:
-    """Asks the policy's `route`, and holds its answer to the function's constraints."""
+    """Asks the policy's `route`, and overrides an answer that breaks a constraint."""
 
     def __init__(self, cluster: Cluster, policy_runner: PolicyRunner) -> None:
         self._cluster = cluster

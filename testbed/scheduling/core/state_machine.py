@@ -172,7 +172,7 @@ class Core:
         if self._refusal is not None:
             self._requests.answer(request, 0.0, self._refusal)
             return False
-        if event.parent is not None and self._chains.refuse_if_too_deep(request):
+        if event.parent is not None and not self._chains.add_child(request):
             return False
         if event.gang is not None:
             self._member_arrived(request, event.gang)

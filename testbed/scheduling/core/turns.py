@@ -16,8 +16,8 @@ from testbed.scheduling.core.model import Cluster, Invoker, Queue
 from testbed.scheduling.core.pending import Turn
 
 # As tickets, these come before and after any that `PendingQueues` gives.
-EARLY = -maxsize
-LATE = maxsize
+BEFORE_ALL = -maxsize
+AFTER_ALL = maxsize
 
 
 class Dirty:
@@ -34,14 +34,15 @@ class Dirty:
         self.has_all = False  # every pending cluster-wide queue is dirty, with or without a ticket
 
     def add_invoker(self, invoker: Invoker) -> None:
-        self.tickets.setdefault(invoker, len(self.tickets) + (LATE if self.has_all else EARLY))
+        offset = AFTER_ALL if self.has_all else BEFORE_ALL
+        self.tickets.setdefault(invoker, len(self.tickets) + offset)
 
     def add_queue(self, queue: Queue) -> None:
         """Add a cluster-wide queue that is pending."""
         if self.has_all:
             self.tickets.setdefault(queue, self._cluster.pending_queues.turns[queue][1])
         else:
-            self.tickets.setdefault(queue, len(self.tickets) + EARLY)
+            self.tickets.setdefault(queue, len(self.tickets) + BEFORE_ALL)
 
     def clear(self) -> None:
         self.tickets.clear()
@@ -68,7 +69,9 @@ class Dirty:
     def by_priority(self) -> list[Queue]:
         """All the queues whose turn it is, by priority and then by longest wait."""
         pending = self._cluster.pending_queues
-        tickets = {queue: turn[1] for queue, turn in pending.turns.items() if self.has_all}
+        tickets: dict[Queue, int] = {}
+        if self.has_all:
+            tickets = {queue: ticket for _, ticket, queue in pending.turns.values()}
         for dirty, ticket in self.tickets.items():
             if isinstance(dirty, Queue):
                 if dirty in pending:
@@ -140,7 +143,8 @@ class QueuesInTurn(Sequence[Queue]):
 
     def worth_trying(self) -> Iterator[Queue]:
         """Merge the lines, and drop each line as soon as its functions are known not to fit."""
-        lines = {0: self._ticketed, **self._pending.lines}  # The first has functions of any size.
+        # A line's key is its functions' memory. Line 0 has the ticketed queues, of any size.
+        lines = {0: self._ticketed, **self._pending.lines}
         heads = [(line[0], memory, 0) for memory, line in lines.items() if line]
         heapify(heads)
         too_large = inf
@@ -152,7 +156,7 @@ class QueuesInTurn(Sequence[Queue]):
                 heappush(heads, (lines[line_memory][position + 1], line_memory, position + 1))
             queue = turn[2]
             function = queue.function
-            is_repeat = line_memory and queue in self._tickets
+            is_repeat = line_memory != 0 and queue in self._tickets
             if is_repeat or function.spec.memory >= too_large:
                 continue
             yield queue
@@ -167,7 +171,7 @@ class QueuesInTurn(Sequence[Queue]):
 def worth_trying(queues: Sequence[Queue]) -> Iterable[Queue]:
     """For a `place` that goes through its queues until one has room, free or by eviction.
 
-    Going on to the next queue means that the last had no room. So any that needs as much memory
-    may be left out.
+    Going on to the next queue means that the previous one had no room. So any queue that needs as
+    much memory may be left out.
     """
     return queues.worth_trying() if isinstance(queues, QueuesInTurn) else queues

@@ -25,7 +25,7 @@ def check_route(route: object, function: Function, cluster: Cluster) -> Route:
     ):
         raise _wrong_type("route", "Route(invoker, reason)", route)
     queue = function.queues.get(route.invoker)
-    has_container_there = queue is not None and queue.containers  # spares a warm call the rest
+    has_container_there = queue is not None and queue.containers  # true for every warm call
     if not has_container_there and not _may_use(route.invoker, function, cluster):
         raise IllegalDecisionError(
             f"{function.spec.name} cannot be routed to {route.invoker.spec.name}, "

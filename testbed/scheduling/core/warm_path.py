@@ -4,8 +4,8 @@ Such a call changes a dozen fields. The managers change them in some forty small
 allow for gangs, chains, minimums, shared containers and evictions. Here the same changes are made
 in one step for each event, and the planner is left out when it could find nothing to do.
 
-Any call that is not plain goes to the managers. A test checks that both ways give the same
-commands and records.
+Any other call goes to the managers. A test checks that both ways give the same commands and
+records.
 """
 
 from testbed.scheduling.core.commands import Answer, Run
@@ -99,12 +99,12 @@ class WarmPath:
 
         self._effects.deadlines.set(container, request.times_out_at)
         self._effects.commands.append(Run(invoker.spec.name, container.id, request.id))
-        return self._announce(container, container.reserved)
+        return self._record_and_rescale(container, container.reserved)
 
     def finish(
         self, request: Request, container: Container, run_s: float, failure: Failure | None
     ) -> bool | None:
-        """Answer the request, and make its container idle. None if the call is not plain."""
+        """Answer the request, and make its container idle. None if the managers must do that."""
         queue = container.queue
         function = container.function
         spec = function.spec
@@ -143,7 +143,7 @@ class WarmPath:
         queue.available[container] = None
         function.available[container] = None
         invoker.available[container] = None
-        is_settled = self._announce(container, 0)
+        is_settled = self._record_and_rescale(container, 0)
         if not is_settled:
             effects.invokers_with_freed_memory[invoker] = None
 
@@ -156,8 +156,8 @@ class WarmPath:
         effects.deadlines.set(container, now + next_step_in_s)
         return is_settled
 
-    def _announce(self, container: Container, memory: int) -> bool:
-        """Record the new phase. Then rescale the queue, or else leave that to the planner."""
+    def _record_and_rescale(self, container: Container, memory: int) -> bool:
+        """Record the new phase, and rescale the queue. False if the planner must rescale it."""
         cluster = self._cluster
         effects = self._effects
         queue = container.queue

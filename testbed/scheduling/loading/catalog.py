@@ -102,7 +102,7 @@ def choose_policy(label: str) -> PolicyChoice:
     if "keep" in settings and "keep" not in parameters:
         keep = settings.pop("keep")
         _check_keep_part(name, keep, settings)
-    histogram_range = _take_range(name, settings) if keep == "histogram" else None
+    histogram_range = _pop_histogram_range(name, settings) if keep == "histogram" else None
 
     arguments = {key: parameter.default for key, parameter in parameters.items()}
     for key, text in settings.items():
@@ -165,7 +165,7 @@ def _check_keep_part(name: str, keep: str, settings: dict[str, str]) -> None:
         raise BadInputError(f"policy {name}: {keep} decides what expires; leave out keep_alive")
 
 
-def _take_range(name: str, settings: dict[str, str]) -> Duration | None:
+def _pop_histogram_range(name: str, settings: dict[str, str]) -> Duration | None:
     """The histogram decides what expires, so the policy's own `keep_alive` is left unset."""
     text = settings.pop("keep_alive", None)
     try:

@@ -25,8 +25,8 @@ FACTORY_IN_FILE = "policy"
 # A zero byte, or a surrogate that stands for no byte.
 NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
-# The policies whose own names cannot name a module, by the module's name.
-RESERVED_WORDS = {"aws_lambda": "lambda"}
+# A policy whose name is a Python keyword needs another name for its module.
+POLICY_NAME_BY_MODULE = {"aws_lambda": "lambda"}
 
 T = TypeVar("T")
 Factory = Callable[..., Policy]
@@ -38,7 +38,7 @@ def _find_built_in_policies() -> dict[str, Factory]:
     for found in pkgutil.iter_modules(policies.__path__):
         if found.name != "parts":
             module = import_module(f"{policies.__name__}.{found.name}")
-            name = RESERVED_WORDS.get(found.name, found.name.replace("_", "-"))
+            name = POLICY_NAME_BY_MODULE.get(found.name, found.name.replace("_", "-"))
             factories[name] = getattr(module, found.name)
     return dict(sorted(factories.items()))
 

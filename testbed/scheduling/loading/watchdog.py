@@ -1,7 +1,7 @@
 """Stops a user's code that does not return.
 
 The code runs on the main thread, while a background thread counts its time down. Time is counted in
-that thread's ticks, so a process that was suspended has lost none. There are three defences:
+that thread's ticks, so none passes while the process is suspended. There are three defences:
 
 1. When the time runs out, a signal raises `TookTooLong` in the code.
 2. If the code swallows that and goes on, the thread later sends a signal that prints the stack and

@@ -1,9 +1,9 @@
 """Calls that functions make. A *parent* makes a call, which is its *child*.
 
 - `lineage` knows each call's ancestors, and stops a loop.
-- `waits` knows which parents wait for which children, and which of those could never go on.
+- `waits` knows which parents wait for which children, and which of those can never finish.
 - `deadlocks` finds a stuck child a container, or else fails it.
 - `gate` then holds back new parents, which would take the room that has been freed.
 
-`manager` ties them to the core. A call that neither has a parent nor makes a call meets none of it.
+`manager` ties them to the core. None of this affects a call that has no parent and no child.
 """

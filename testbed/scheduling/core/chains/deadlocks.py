@@ -30,6 +30,7 @@ HELP_AFTER_S = 1.0  # The policy has this long to serve a child in its own way.
 # Each search scans the cluster, so these bound the time that one check takes.
 MAX_PARENTS_TRIED = 8
 MAX_PARENTS_FREED = 32
+CALLER_WAITS = "its caller waits"  # the reason that is recorded for a launch or a route made here
 
 
 class DeadlockBreaker:
@@ -60,8 +61,8 @@ class DeadlockBreaker:
                 oldest.setdefault(child.queue, child)
 
         @cache
-        def prospects(function: Function) -> list[Invoker]:
-            return self._waits.prospects(function, parents)
+        def possible_invokers(function: Function) -> list[Invoker]:
+            return self._waits.possible_invokers(function, parents)
 
         for queue, child in oldest.items():
             function = queue.function
@@ -70,7 +71,7 @@ class DeadlockBreaker:
                 continue
             if self._serve(child, function) or queue.invoker is None:
                 continue
-            invokers = prospects(function)
+            invokers = possible_invokers(function)
             if invokers and queue.invoker not in invokers:
                 self._move(child, function, invokers)
 
@@ -85,14 +86,14 @@ class DeadlockBreaker:
         if best is None:
             return False
         queue = self._policy_runner.queue_for(function, best.invoker)
-        launch = Launch(queue, best.invoker, best.victims, "its caller waits")
+        launch = Launch(queue, best.invoker, best.victims, CALLER_WAITS)
         self._reassign(child, self._containers.queue_launch(launch))
         return True
 
     def _reassign(self, child: Request, container: Container) -> None:
         self._requests.detach(child)
         self._requests.attach(child, container)
-        child.route_reason = "its caller waits"
+        child.route_reason = CALLER_WAITS
 
     def _move(self, child: Request, function: Function, invokers: list[Invoker]) -> None:
         # An invoker where the function has only its minimum may allow no on-demand container.
@@ -101,7 +102,7 @@ class DeadlockBreaker:
         if allowed:
             invoker = min(allowed, key=lambda invoker: invoker.load)
             self._requests.move(child, function.queue_at(invoker))
-            child.route_reason = "its caller waits"
+            child.route_reason = CALLER_WAITS
 
     # Failing children that nothing can serve
 
@@ -135,12 +136,13 @@ class DeadlockBreaker:
         last_invoker = _invoker_of(freed[-1]) if freed else None
         parents = [parent for parent in stuck if any(self._waits.queued_children([parent]))]
         parents.sort(key=lambda parent: (_invoker_of(parent) is not last_invoker, -parent.ran_at))
-        unlike: dict[tuple[str, Invoker | None], Request] = {}
+        # Only the first parent of each function on each invoker is tried.
+        candidates: dict[tuple[str, Invoker | None], Request] = {}
         for parent in parents:
-            unlike.setdefault((parent.function, _invoker_of(parent)), parent)
+            candidates.setdefault((parent.function, _invoker_of(parent)), parent)
 
         outcomes = []
-        for parent in islice(unlike.values(), MAX_PARENTS_TRIED):
+        for parent in islice(candidates.values(), MAX_PARENTS_TRIED):
             rest = self._waits.stuck_among(other for other in stuck if other is not parent)
             outcomes.append((parent, rest))
             if not rest:
@@ -170,10 +172,10 @@ def _why_stuck(child: str, culprits: list[str], parents: int) -> str:
     names = format_list(culprits)
     cause = f"{plural(parents, 'waiting call')} of {names} took all the room that it could use"
     if child in culprits:
-        way_out = f"raise {child}'s concurrency or any max_containers"
+        remedy = f"raise {child}'s concurrency or any max_containers"
     else:
-        way_out = f"give {child} min_containers, limit {names} with max_containers"
+        remedy = f"give {child} min_containers, limit {names} with max_containers"
     return (
         f"{child} can get no container: {cause}, and cannot end before it runs; "
-        f"{way_out}, add memory, or make the call async"
+        f"{remedy}, add memory, or make the call async"
     )

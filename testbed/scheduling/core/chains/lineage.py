@@ -30,7 +30,8 @@ class Lineages:
         is_in_loop = parent.is_in_loop or request.function in _path_to(parent)
         lineage = Lineage(request.function, parent.budget, parent, parent.depth + 1, is_in_loop)
         request.lineage = lineage
-        lineage.budget.spent += is_in_loop
+        if is_in_loop:
+            lineage.budget.spent += 1
         is_over_budget = is_in_loop and lineage.budget.spent > MAX_CALLS_IN_LOOPS
         return _why_refused(lineage) if is_over_budget or _is_too_deep(lineage) else None
 

@@ -1,4 +1,4 @@
-"""The core's one way to chains: it tells of arrivals and answers, and has a timer for the rest."""
+"""The core's interface to chains. It follows arrivals and answers, and checks for deadlocks."""
 
 from testbed.scheduling.core.chains.deadlocks import DeadlockBreaker
 from testbed.scheduling.core.chains.gate import ChainGate
@@ -36,16 +36,16 @@ class ChainManager:
         )
         self._is_check_due = False
 
-    def refuse_if_too_deep(self, request: Request) -> bool:
-        """Add a request that has a parent to its chain. Returns whether it was refused."""
+    def add_child(self, request: Request) -> bool:
+        """Add a request that has a parent to its chain. False if it is refused as too deep."""
         reason = self._lineages.trace(request)
         if reason is not None:
             self._requests.fail(request, ErrorKind.TOO_DEEP, reason)
-            return True
+            return False
         self._count_for_caller(request)
         self._waits.begin(request)
         self._check_later()
-        return False
+        return True
 
     def _count_for_caller(self, request: Request) -> None:
         caller = self._cluster.caller_of(request)
@@ -78,9 +78,9 @@ class ChainManager:
     def _check_later(self) -> None:
         if self._waits.by_parent:
             due_at = self._cluster.now + CHECK_EVERY_S
-            self._effects.deadlines.bring_forward(self._check_now, due_at)
+            self._effects.deadlines.bring_forward(self._mark_check_due, due_at)
 
-    def _check_now(self) -> None:
+    def _mark_check_due(self) -> None:
         self._is_check_due = True
         self._effects.have_chains_changed = True
 

@@ -16,7 +16,7 @@ from testbed.scheduling.core.placement_switch import PlacementSwitch
 # A parent may be working while its child waits, or be about to give up. So it counts as stuck only
 # after this long with no call or reply, or after half its timeout if that is less.
 GRACE_S = 4.0
-# While the backlog of a deadlock lasts, its chains have shown that they do wait.
+# The grace is shorter for the chains that the gate admits, since such chains have just deadlocked.
 REPEAT_GRACE_S = 0.5
 
 
@@ -80,9 +80,9 @@ class Waits:
     def _only_waiting_on(self, stuck: OrderedSet[Request]) -> OrderedSet[Request]:
         @cache
         def is_shut_out(function: Function) -> bool:
-            if self.prospects(function, stuck):
+            if self.possible_invokers(function, stuck):
                 return False
-            # A call that would have no place without the parents either is no deadlock.
+            # It is a deadlock only if the function would have a place once the parents ended.
             return self.is_kept_out_by(function, stuck, culprits=stuck)
 
         def is_stuck(child: Request) -> bool:
@@ -95,7 +95,7 @@ class Waits:
         waits = self.by_parent
         return {parent: None for parent in stuck if all(map(is_stuck, waits[parent].children))}
 
-    def prospects(self, function: Function, stuck: Collection[Request]) -> list[Invoker]:
+    def possible_invokers(self, function: Function, stuck: Collection[Request]) -> list[Invoker]:
         """Where the function will have a slot or room, even if these parents never end."""
         own = (other for other in function.all_containers if will_have_slot(other, stuck))
         with_slot = [container.invoker for container in own]

@@ -18,7 +18,7 @@ MIN_CHANCE = 0.01  # An edge that is less likely is forgotten.
 
 @dataclass
 class Edge:
-    """How a function calls one other. But for the chance, this describes the latest time."""
+    """How a function calls another. All but `chance` describe the latest request to do so."""
 
     chance: float = 0.5
     parent: str | None = None  # the request that made the calls
@@ -48,7 +48,7 @@ class CallGraph:
             return []
 
         expecting = []
-        # Within a burst, the first call's announcement does for the rest.
+        # Only the first call of a burst announces the calls that will follow.
         if cluster.now > caller.announced_at + MIN_GAP_S:
             caller.announced_at = cluster.now
             expecting = self._announce(function, cluster)
@@ -94,7 +94,7 @@ class CallGraph:
                     continue
                 chance = caller_chance * edge.chance
                 due_at = max(caller_due_at, ready_at) + edge.delay_s
-                # The calls may come as late again.
+                # The calls may be late, so the wait past `due_at` is as long as the wait up to it.
                 held_s = due_at - now + MIN_IDLE_S
                 prices = self._cost_model.prices(callee, 1)
                 if chance * prices.saving_s <= prices.launch_cost_s + prices.idle_second_s * held_s:

@@ -105,10 +105,10 @@ class Fairness:
 
     def _find_claim(self, cluster: Cluster) -> Claim | None:
         """The first claimant that clearing an invoker would help soon enough."""
-        hopeless_memory = inf  # No invoker can free this much in time.
+        too_large = inf  # No invoker can free this much in time.
         for queue, within_s in self._claimants(cluster):
             memory = queue.function.spec.memory
-            if memory >= hopeless_memory:
+            if memory >= too_large:
                 continue
             room_in_s = {
                 invoker: self._room_in_s(queue, invoker, cluster.now)
@@ -119,7 +119,7 @@ class Fairness:
             if soonest is not None and room_in_s[soonest] <= within_s:
                 return Claim(queue, soonest, len(queue.containers))
             if not cluster.has_constraints:  # Otherwise the next may use other invokers.
-                hopeless_memory = memory
+                too_large = memory
         return None
 
     def _claimants(self, cluster: Cluster) -> Iterator[tuple[Queue, float]]:

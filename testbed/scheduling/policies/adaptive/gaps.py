@@ -14,7 +14,8 @@ from math import log, pow
 from typing import NamedTuple
 
 GAPS_KEPT = 32
-ROUNDING_RATIO = 1.004  # Gaps are rounded to powers of this, so that a timer has few to work on.
+# Gaps are rounded to powers of this, so that a timer's forecast has few distinct gaps to process.
+ROUNDING_RATIO = 1.004
 MIN_GAP_S = 1.0  # Calls that are closer together belong to one burst.
 # A gap of g predicts one between g x (1 - spread) and g x (1 + spread).
 SPREADS = (0.005, 0.025, 0.15, 0.7)

@@ -27,7 +27,6 @@ CALLS_KEPT = 128  # This covers a few bursts, and is quick to replay.
 RECOMPUTE_FRACTION = 1 / 8  # A smaller share of new calls changes the estimates little.
 LAUNCH_SMOOTHING = 1 / 4  # the weight of the latest launch in the moving average
 
-
 # These stand in until there are measurements.
 DEFAULT_LAUNCH_S = 0.2
 DEFAULT_RUN_S = 0.3

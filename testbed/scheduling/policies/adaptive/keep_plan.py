@@ -27,7 +27,7 @@ class KeepPlan:
         self._intervals = intervals
         self._starts_s = [interval.start_s for interval in intervals]
         # For each interval: the age at which a container that exists is removed, and the age by
-        # which one that does not exist should be ready. The last interval has their first values.
+        # which one that does not exist should be ready. Both lists are built from the end.
         self._remove_at_s = [self._starts_s[-1]]
         self._ready_by_s = [inf]
         gain_with = 0.0  # from this interval on, if it begins with a container

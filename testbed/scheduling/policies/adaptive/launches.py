@@ -23,7 +23,7 @@ SPARE_PENALTY_SHARE = 0.5
 
 # These were fitted on generated workloads. The docstrings below give their formulas.
 FIXED_PENALTY_SHARE = 0.2  # Any eviction costs the engine a removal and a launch.
-PENALTY_SHARE_PER_REQUEST = 0.05  # A long queue gains much in all, and must also for each request.
+PENALTY_SHARE_PER_REQUEST = 0.05  # A launch must also save enough for each request that waits.
 CHURN_STARTUPS = 3.5  # Memory that changes hands serves nobody for a start-up, each time.
 ACTIVITY_EXPONENT = 2  # A function that is probably quiet should cost next to nothing.
 ENGINE_DELAY_WEIGHT = 2.0  # A launch that waits for its engine also holds up the next one.
@@ -83,8 +83,8 @@ class LaunchFinder:
             return False
         if now - self.history.last_eviction_at > SHORTAGE_S:
             return True
-        least_s = SPARE_PENALTY_SHARE * self.cost_model.eviction_penalty_s
-        return self.cost_model.value_s(function, nth, now) >= least_s
+        min_value_s = SPARE_PENALTY_SHARE * self.cost_model.eviction_penalty_s
+        return self.cost_model.value_s(function, nth, now) >= min_value_s
 
     def _by_eviction(
         self, queue: Queue, cluster: Cluster, excluded: Invoker | None

@@ -102,9 +102,8 @@ class QueueForecast:
             return 0
         startup_s = self.history.startup_s(container.function, container.invoker.engine)
         if container.phase is Phase.QUEUED:
-            return (
-                self.engine_delay_s(container.invoker) / 2 + startup_s
-            )  # It is somewhere in line.
+            # On average, it is halfway through the engine's backlog.
+            return self.engine_delay_s(container.invoker) / 2 + startup_s
 
         # It is starting or initialising.
         elapsed_s = now - container.launched_at

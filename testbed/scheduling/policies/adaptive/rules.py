@@ -92,14 +92,14 @@ class AdaptiveRules:
                 return ready - 1  # The core then removes a free container, or drains a busy one.
 
         if not queue.waiting:
-            return self._worth_their_memory(queue, demand, decisions, cluster)  # Rule 3.
+            return self._scale_without_waiting(queue, demand, decisions, cluster)  # Rule 3.
         if has_enough_queued_launches(queue) or has_enough_shared_slots(queue):
             return count
         if count:
             self.changed[queue] = None
         return count + 1  # Rules 1 and 2.
 
-    def _worth_their_memory(
+    def _scale_without_waiting(
         self, queue: Queue, demand: Demand, decisions: Decisions, cluster: Cluster
     ) -> int:
         """How many containers a queue with no waiting request should have."""
@@ -115,9 +115,9 @@ class AdaptiveRules:
             if decisions.review_at <= now:
                 decisions.review_at = inf
                 return count - 1  # The core removes one, and asks again.
-        return count + 1 if self._launches_ahead(queue, demand, decisions, cluster) else count
+        return count + 1 if self._should_launch_ahead(queue, demand, decisions, cluster) else count
 
-    def _launches_ahead(
+    def _should_launch_ahead(
         self, queue: Queue, demand: Demand, decisions: Decisions, cluster: Cluster
     ) -> bool:
         """Whether a prewarm or a spare is due and has room. If not, notes when to look again."""
@@ -143,7 +143,7 @@ class AdaptiveRules:
     def place(self, queues: Sequence[Queue], cluster: Cluster) -> Plan:
         self.last_decision_at = cluster.now
         changed, self.changed = self.changed, {}
-        if len(cluster.pending_queues) > FEW_QUEUES:  # Reading a long line is best avoided.
+        if len(cluster.pending_queues) > FEW_QUEUES:  # These shortcuts avoid weighing them all.
             if not any_has_room(queues, cluster):
                 # A queue that has changed is still weighed, since another may have to give way.
                 queues = [queue for queue in changed if queue in queues]
@@ -187,7 +187,7 @@ class AdaptiveRules:
             silent_s = now - arrivals_at[-1] if arrivals_at else 0
             return now + max(MIN_SPARE_RECHECK_S, RECHECK_FRACTION * silent_s)
         if not queue.containers:
-            # Freed memory wakes it anyway, but the end of a hold for another function does not.
+            # Freed memory wakes it anyway, but the end of another function's claim does not.
             return now + UNSERVED_RECHECK_S
         waited_s = now - queue.waiting[0].arrived_at
         if len(queue.starting) == len(queue.containers):  # No call runs, so time tells little.

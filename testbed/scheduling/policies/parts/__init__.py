@@ -2,5 +2,5 @@
 
 `scale.py`, `place.py` and `keep.py` hold the usual choice for the part of a `Policy` with that
 name. `greedy_dual.py` and `histogram.py` are keep-alive parts that replace any policy's own.
-The other files are the estimates behind `adaptive`, whose docstring introduces them.
+`per_function.py` holds a policy's state for each function.
 """

@@ -23,8 +23,9 @@ def first_fit(queues: Sequence[Queue], cluster: Cluster) -> Plan:
     If no invoker has free memory, it takes the first where victims make room.
     """
     for queue in worth_trying(queues):
-        for invoker in _find_free_memory(queue, cluster):
-            return [Launch(queue, invoker, [], "free memory")]
+        with_free_memory = next(_find_free_memory(queue, cluster), None)
+        if with_free_memory is not None:
+            return [Launch(queue, with_free_memory, [], "free memory")]
         for invoker in candidates(queue, cluster):
             victims = make_room(queue.function, invoker, cluster)
             if victims:
