@@ -73,7 +73,7 @@ function runHandler(handler, event, context, emptyLoop, isAlone) {
     context.done = (error, result) => end(error, result);
     context.succeed = (result) => end(null, result);
     context.fail = (error) => end(error ?? "handled");
-    // With neighbours, the loop may never be empty.
+    // With other calls running, the loop may never be empty.
     const callback = (error, result) =>
       end(error, result, isAlone && context.callbackWaitsForEmptyEventLoop);
 

@@ -71,7 +71,7 @@ function signalAll(signal) {
   }
 }
 
-function obey(kind, number, body) {
+function handleCommand(kind, number, body) {
   if (kind === START) {
     start(number);
   } else if (running?.number !== number) {
@@ -92,7 +92,7 @@ process.stdin.on("data", (data) => {
     const end = HEADER_BYTES + received.readUInt32BE(LENGTH_OFFSET);
     if (received.length < end) return;
     const body = received.subarray(HEADER_BYTES + NUMBER_BYTES, end);
-    obey(received[0], received.readBigUInt64BE(HEADER_BYTES), body);
+    handleCommand(received[0], received.readBigUInt64BE(HEADER_BYTES), body);
     received = received.subarray(end);
   }
 });

@@ -39,7 +39,7 @@ function loadFile(file, [name]) {
   return [script.exports, declared];
 }
 
-// It is not if it is an ES module, or has a syntax error, which `import` then reports.
+// Returns false for an ES module, and for a syntax error, which `import` then reports.
 function isScript(source) {
   try {
     vm.compileFunction(source);

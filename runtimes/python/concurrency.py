@@ -121,10 +121,10 @@ class ThreadPool:
 
 
 def run_forever(loop: AbstractEventLoop) -> None:
-    while True:  # A call may stop the loop, which its neighbours still need.
+    while True:  # A call may stop the loop, which the other calls still need.
         try:
             loop.run_forever()
-        except KeyboardInterrupt:  # The task that raised it holds it too, for whoever awaits that.
+        except KeyboardInterrupt:  # The task that raised it still passes it to its awaiter.
             continue
 
 

@@ -101,9 +101,9 @@ class Launcher:
             [number] = RUNTIME_NUMBER.unpack_from(self._received, HEADER.size)
             body = self._received[HEADER.size + RUNTIME_NUMBER.size : end]
             del self._received[:end]
-            self._obey(kind, number, body)
+            self._handle_command(kind, number, body)
 
-    def _obey(self, kind: int, number: int, body: bytearray) -> None:
+    def _handle_command(self, kind: int, number: int, body: bytearray) -> None:
         if kind == START:
             self._fork(number)
             return
@@ -127,7 +127,8 @@ class Launcher:
             os.setsid()  # A function that signals its process group must not reach the launcher.
             os.dup2(child_input, STDIN)
             os.dup2(child_output, STDOUT)
-            os.closerange(FIRST_PRIVATE_FD, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            highest_fd = max(int(name) for name in os.listdir("/proc/self/fd"))
+            os.closerange(FIRST_PRIVATE_FD, highest_fd + 1)
             raise ForkedError(self._code_folder(number))
         os.close(child_input)
         os.close(child_output)
@@ -140,7 +141,8 @@ class Launcher:
     def _relay_input(self, child: Child) -> None:
         """Never block, since the child may be paused."""
         try:
-            del child.unread[: os.write(child.input_fd, child.unread)]
+            written_bytes = os.write(child.input_fd, child.unread)
+            del child.unread[:written_bytes]
         except BlockingIOError:
             pass
         except BrokenPipeError:

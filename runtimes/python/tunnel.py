@@ -39,15 +39,15 @@ class Tunnel:
         self._by_fd: dict[int, Connection] = {}
         self._by_number: dict[bytes, Connection] = {}
         self._count = 0
-        self._woken, self._wake = os.pipe()
+        self._wakeup_read_fd, self._wakeup_write_fd = os.pipe()
         self._poller = select.poll()
-        self._poller.register(self._woken, select.POLLIN)
+        self._poller.register(self._wakeup_read_fd, select.POLLIN)
         self._poller.register(listener, select.POLLIN)
 
     def deliver(self, payload: bytes) -> None:
         """Take a TUNNEL frame, on whichever thread has read it."""
         self._answers.put(payload)
-        os.write(self._wake, b"!")
+        os.write(self._wakeup_write_fd, b"!")
 
     def serve(self, first_fd: int) -> None:
         self._invoker.tunnel = self
@@ -55,7 +55,7 @@ class Tunnel:
         self._add(first_fd)
         while True:
             for fd, _ in self._poller.poll():
-                if fd == self._woken:
+                if fd == self._wakeup_read_fd:
                     self._take_answers()
                 elif fd == self._listener.fileno():
                     self._accept()
@@ -82,7 +82,7 @@ class Tunnel:
         self._poller.register(fd, select.POLLIN)
 
     def _take_answers(self) -> None:
-        os.read(self._woken, READ_BYTES)
+        os.read(self._wakeup_read_fd, READ_BYTES)
         while not self._answers.empty():
             payload = self._answers.get()
             connection = self._by_number.get(payload[:NUMBER_BYTES])
@@ -105,7 +105,8 @@ class Tunnel:
 
     def _write(self, connection: Connection) -> None:
         try:
-            del connection.unsent[: connection.socket.send(connection.unsent)]
+            sent_bytes = connection.socket.send(connection.unsent)
+            del connection.unsent[:sent_bytes]
         except BlockingIOError:
             pass
         except OSError:  # The function has hung up, which the next read finds.

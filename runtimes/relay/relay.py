@@ -134,9 +134,9 @@ class Relay:
                 self._install(kind, payload)
             else:
                 number = int.from_bytes(payload[:NUMBER_BYTES], "big")
-                self._obey(kind, number, memoryview(payload)[NUMBER_BYTES:])
+                self._handle_command(kind, number, memoryview(payload)[NUMBER_BYTES:])
 
-    def _obey(self, kind: int, number: int, body: memoryview) -> None:
+    def _handle_command(self, kind: int, number: int, body: memoryview) -> None:
         if kind in (DATA, CLOSE):
             connection = self._connections.get(number)
             if connection is not None:  # The program may have closed it meanwhile.
@@ -162,7 +162,8 @@ class Relay:
         length = (NUMBER_BYTES + len(body)).to_bytes(LENGTH_BYTES, "big")
         unsent = bytes((kind,)) + length + number.to_bytes(NUMBER_BYTES, "big") + body
         while unsent:
-            unsent = unsent[os.write(self._output, unsent) :]
+            written_bytes = os.write(self._output, unsent)
+            unsent = unsent[written_bytes:]
 
     # The program
 
@@ -209,14 +210,14 @@ class Relay:
         _signal.set_wakeup_fd(wakeup)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
 
-        def exit_if_program_has() -> None:
+        def on_sigchld() -> None:
             os.read(signals, READ_BYTES)
             if self._program_pid:
                 pid, wait_status = os.waitpid(self._program_pid, os.WNOHANG)
                 if pid:
                     self._exit(wait_status)
 
-        self._watch(signals, exit_if_program_has)
+        self._watch(signals, on_sigchld)
 
     def _exit(self, wait_status: int) -> NoReturn:
         for connection in list(self._connections.values()):
@@ -321,7 +322,8 @@ class Relay:
 
     def _write(self, connection: Connection) -> None:
         try:
-            del connection.unsent[: connection.socket.send(connection.unsent)]
+            sent_bytes = connection.socket.send(connection.unsent)
+            del connection.unsent[:sent_bytes]
         except BlockingIOError:
             pass
         except ConnectionRefusedError:

@@ -3,7 +3,7 @@
 A fault's stages are `began`, `noticed` (only if its invoker is lost), `ended` and `recovered`. The
 testbed has recovered once the invoker is heard from again, the killed containers are gone, and no
 more requests are queued than before the fault began. After `kill-scheduler`, the next scheduler's
-injector takes up the faults, and waits for the invokers to rejoin too.
+injector takes over the faults, and waits for the invokers to rejoin too.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -120,7 +120,7 @@ class Injector:
         ]
 
     def resume(self, saved_faults: Iterable[SavedFault]) -> None:
-        """Take up the faults of the scheduler before this one, whose death has ended them."""
+        """Take over the faults of the scheduler before this one, whose death has ended them."""
         for saved in saved_faults:
             injected = InjectedFault(
                 number=saved.number,

@@ -24,9 +24,9 @@ class Action(StrEnum):
 OUTAGES = frozenset({Action.KILL, Action.FREEZE, Action.CUT_OFF})
 # These are done with a signal, which only the process that started the invoker can send.
 SIGNALS = frozenset({Action.KILL, Action.FREEZE})
-# Callers wait for the scheduler, and the testbed's own give up after 30 s.
+# Callers wait for the scheduler, and the testbed's own clients give up after 30 s.
 MAX_SCHEDULER_DOWNTIME = Duration.parse("20s")
-# Every action but the last also takes `invoker`.
+# Every action but kill-scheduler also takes `invoker`.
 KEYS_BY_ACTION = {
     Action.KILL: {"for"},
     Action.FREEZE: {"for"},

@@ -1,4 +1,4 @@
-"""The made-up AWS account in which Lambda functions and their callers find themselves."""
+"""The made-up AWS account that Lambda functions and their callers see."""
 
 ACCOUNT_ID = "000000000000"
 DEFAULT_REGION = "us-east-1"

@@ -11,7 +11,7 @@ from pathlib import Path
 from testbed.functions.code import NEVER_UPLOADED, VENV_MARKER
 
 # The swap files, backups and locks of vim, Emacs, JetBrains, gedit and Kate
-EDITORS_FILE = re.compile(
+EDITOR_TEMP_FILE = re.compile(
     r"\..*\.sw[a-px]|4913|.*~|\.#.*|#.*#|.*___jb_\w+___|\.goutputstream-.*|.*\.kate-swp"
 )
 # A save can take several steps, such as renaming the old file and writing the new one.
@@ -63,11 +63,11 @@ class FileWatcher:
 
 
 def _watched_entries(folder: str) -> list[str]:
-    names = os.listdir(folder)  # noqa: PTH208 - as above
+    names = os.listdir(folder)  # noqa: PTH208 - pathlib is several times slower
     if VENV_MARKER in names:
         return []
     return [
         f"{folder}/{name}"
         for name in sorted(names)
-        if name not in NEVER_UPLOADED and not EDITORS_FILE.fullmatch(name)
+        if name not in NEVER_UPLOADED and not EDITOR_TEMP_FILE.fullmatch(name)
     ]

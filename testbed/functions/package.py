@@ -9,15 +9,9 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from testbed.functions.code import Code, Layout
-from testbed.functions.entry import (
-    detect_runtime,
-    runtime_of_command,
-)
+from testbed.functions.entry import detect_runtime, runtime_of_command
 from testbed.functions.handlers import runtime_of_handler
-from testbed.functions.protocols import (
-    BOOTSTRAP,
-    CallProtocol,
-)
+from testbed.functions.protocols import BOOTSTRAP, CallProtocol
 from testbed.functions.recipe import (
     NO_RUNTIME,
     Recipe,
@@ -43,7 +37,7 @@ DEFAULT_MEMORY = Size.parse("256Mi")
 DEFAULT_TIMEOUT = Duration.parse("60s")
 NO_NETWORK = "none"
 
-MIN_MEMORY = Size.parse("16Mi")  # the runtime itself takes about half of this
+MIN_MEMORY = Size.parse("16Mi")  # The runtime itself takes about half of this.
 MAX_MEMORY = Size.parse("1Ti")
 MAX_TIMEOUT = Duration.parse("24h")
 

@@ -8,7 +8,6 @@ from enum import StrEnum
 from testbed.functions.variables import NUL_OR_SURROGATE
 from testbed.util.errors import BadInputError, did_you_mean
 
-MAX_PORT = 65_535
 MAX_CONCURRENCY = 1000
 MAX_ROUTES = 100
 BOOTSTRAP = "bootstrap"  # the program that starts a Lambda custom runtime

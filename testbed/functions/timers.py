@@ -14,7 +14,7 @@ MAX_CRON_CHARS = 500
 CRON_FORM = 'give the minute, hour, day, month and weekday in UTC, such as "*/5 * * * *"'
 # A timer skips its turn while this many of its calls have not ended, or they could pile up.
 MAX_UNFINISHED_CALLS = 10
-# What cron takes the beginning of a run's load to be, so that runs repeat. It is a Monday.
+# For cron, every run's load begins at this time, a Monday, so that runs are repeatable.
 RUN_BEGINS_AT = datetime(2024, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -32,7 +32,7 @@ def next_due(every_s: float | None, cron: str, after: float, began_at: float) ->
 
 
 def times_in_run(every_s: float | None, cron: str, duration_s: float) -> Iterator[float]:
-    """Yield the timer's times in seconds after the load begins, short of both its ends."""
+    """Yield the timer's times in seconds into the load, excluding its start and its end."""
     origin = RUN_BEGINS_AT if cron else 0.0
     due = origin
     while (due := next_due(every_s, cron, due, origin)) - origin < duration_s:

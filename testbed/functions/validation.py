@@ -5,11 +5,7 @@ from math import ceil
 
 from msgspec import UNSET
 
-from testbed.functions.entry import (
-    PYTHON_ENTRY,
-    check_has_entry,
-    check_python_entry,
-)
+from testbed.functions.entry import PYTHON_ENTRY, check_has_entry, check_python_entry
 from testbed.functions.handlers import check_handler, missing_module_error, runtime_of_handler
 from testbed.functions.package import (
     MAX_MEMORY,
@@ -22,21 +18,16 @@ from testbed.functions.package import (
 from testbed.functions.protocols import (
     BOOTSTRAP,
     MAX_CONCURRENCY,
-    MAX_PORT,
     CallProtocol,
     check_command,
     check_routes,
 )
-from testbed.functions.recipe import (
-    DEBUGGER,
-    allows_additions,
-    find_requirement_files,
-    lists_any,
-)
+from testbed.functions.recipe import DEBUGGER, allows_additions, find_requirement_files, lists_any
 from testbed.functions.runtimes import PYTHON
 from testbed.functions.timers import check_timer
 from testbed.functions.triggers import check_trigger
 from testbed.functions.variables import check_variables
+from testbed.util.constants import MAX_PORT
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Duration
 

@@ -22,7 +22,7 @@ UNIX_MODE_SHIFT = 16
 FINDER_FOLDER = "__MACOSX"  # where macOS puts the files' extended attributes
 ABSOLUTE_PATH = re.compile(r"/|[A-Za-z]:/")
 PROGRAM_SIGNATURES = (b"#!", b"\x7fELF")
-DAMAGE_ERRORS = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, NotImplementedError)
+BAD_ZIP_ERRORS = (BadZipFile, zlib.error, EOFError, ValueError, OverflowError, NotImplementedError)
 
 
 class Entry(NamedTuple):
@@ -45,7 +45,7 @@ def read_zip(name: str, archive: bytes, check_size: Callable[[int, int], None]) 
     Before anything is unpacked, `check_size` gets the number of files and their total size.
     """
     listed = archive.count(LISTING_SIGNATURE)
-    if listed > MAX_LISTED:  # Only to parse so long a table would take seconds.
+    if listed > MAX_LISTED:  # Parsing a table this long would itself take seconds.
         check_size(listed, 0)
     try:
         with ZipFile(io.BytesIO(archive)) as reader:
@@ -59,7 +59,7 @@ def read_zip(name: str, archive: bytes, check_size: Callable[[int, int], None]) 
             return [_read_entry(name, reader, path, info) for path, info in wanted.items()]
     except BadInputError:
         raise
-    except DAMAGE_ERRORS as error:
+    except BAD_ZIP_ERRORS as error:
         raise BadInputError(
             f"{name} is not a zip archive, or is damaged ({error}); make it again with `zip -r`"
         ) from None

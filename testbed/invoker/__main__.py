@@ -1,4 +1,4 @@
-"""The entry point of `python -m testbed.invoker`, which the scheduler starts."""
+"""The entry point of `python -m testbed.invoker`, which the supervisor starts."""
 
 from testbed.invoker.membership import serve
 from testbed.invoker.settings import InvokerSettings

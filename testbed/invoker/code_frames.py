@@ -16,7 +16,7 @@ MAX_COPIED_BYTES = 2**16
 
 
 def code_frames(code: Code, variables: Mapping[str, str]) -> Iterator[bytes]:
-    """Yield what to write. A large file comes as it is, since copying it would hold up calls."""
+    """Yield what to write. A large file is not joined, since copying it would hold up calls."""
     frames = []
     for path, content in code.files.items():
         prefix = path.encode() + b"\0" + FILE_MODE.pack(code.layout.modes.get(path, DEFAULT_MODE))

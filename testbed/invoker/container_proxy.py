@@ -120,7 +120,7 @@ class ContainerProxy:
         return self._removal
 
     def kill(self) -> None:
-        """Kill the container as an outsider would: nothing is reported until its output closes."""
+        """Kill the container as `docker kill` would. Nothing is reported until its output ends."""
         self._enqueue(self._sandbox.kill, skip_delay=True)
 
     # Callbacks from the sandbox
@@ -250,7 +250,7 @@ class ContainerProxy:
             await asyncio.wait_for(self._output_closed.wait(), SHUTDOWN_GRACE_S)
 
     async def _remove(self) -> None:
-        if self._has_started:  # It counts as a launch, even if its runtime never said hello.
+        if self._has_started:  # It counts as a launch, even if its runtime never sent HELLO.
             self._report_start()
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Words a function's failure, and names the limit of its container that may lie behind it.
+"""Explains a function's failure, and names the limit of its container that may have caused it.
 
 A function meets most limits as an ordinary error of the operating system, such as "Read-only file
 system". Each hint states a fact about the container, so it is true even if the cause was another.

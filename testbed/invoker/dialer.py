@@ -1,4 +1,4 @@
-"""Opens an invoker's links, and tells a scheduler that is away from one that it cannot join."""
+"""Opens an invoker's links, and tells a temporary failure to connect from a permanent one."""
 
 import asyncio
 from collections.abc import Callable

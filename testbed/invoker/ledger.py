@@ -31,6 +31,8 @@ class _KeptCall:
 
 
 class Ledger:
+    """Holds the live containers, and the calls whose replies a new scheduler may need."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._containers: dict[str, _Entry] = {}  # by name

@@ -84,7 +84,7 @@ class Membership:
         self._machine = _emulated_machine(settings)
         self._image_cache = ImageCache(self._engine, settings.engine.image)
         self._containers = ContainerSet(engine, self._image_cache, self._machine)
-        self._skips_backoff = False  # The latest link lasted until its first heartbeat.
+        self._skips_backoff = False  # It is set once a link has lasted until its first heartbeat.
 
     async def run(self) -> None:
         """Serve one epoch after another, until told to stop or the scheduler is gone for good."""

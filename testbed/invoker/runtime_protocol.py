@@ -19,7 +19,7 @@ from testbed.invoker.session import SessionListener
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 
 # To the runtime, after those of `code_frames`
-LOAD = ord("L")  # the function's settings. Import it from the files sent so far.
+LOAD = ord("L")  # the function's settings; the runtime then imports the files sent so far
 CALL = ord("C")  # CALL_HEADER, the call's context, and its event
 
 # From the runtime. Every payload begins with REPLY_HEADER.

@@ -50,4 +50,4 @@ class Session(Protocol):
         """Answer on a connection to TESTBED_URL. No bytes close it."""
 
     def data_received(self, data: bytes) -> None:
-        """Take the container's standard output. This raises `ProtocolError` for nonsense."""
+        """Take the container's standard output. This raises `ProtocolError` for a bad frame."""

@@ -30,4 +30,4 @@ class InvokerSettings(Struct):
     emulated: MachineSettings | None = None
     joined_by_hand: bool = False  # Its scheduler may come back with other settings.
     uses_tls: bool = False
-    anchor: str = ""  # the certificate that a join token pins; else the usual authorities count
+    anchor: str = ""  # the certificate that a join token pins, or "" for the usual authorities

@@ -35,7 +35,7 @@ def run_diagnostics(engine_kind: str, notify: Callable[[str], None]) -> Iterator
 def _describe_setup(traits: Traits) -> str:
     facts = [traits.platform, f"{traits.store} image store", f"cgroup v{traits.cgroup_version}"]
     own_architecture = image_architecture(platform.machine())
-    oddities = {
+    notes = {
         "rootless": traits.is_rootless,
         "userns-remap": traits.remaps_users,
         "no default bridge": not traits.has_bridge,
@@ -44,7 +44,7 @@ def _describe_setup(traits: Traits) -> str:
             traits.architecture != own_architecture
         ),
     }
-    return ", ".join(facts + [oddity for oddity, applies in oddities.items() if applies])
+    return ", ".join(facts + [note for note, applies in notes.items() if applies])
 
 
 def _measure_cold_start_ms(engine: EngineSetup) -> float:

@@ -50,7 +50,7 @@ def _clear_crashed_testbed(home: Home, warn: Callable[[str], None]) -> None:
     with suppress(Timeout), testbed.locked(wait=False):
         running = home.running()
         if running is None or not _has_unhandled_crash(home):
-            return  # another command got here first
+            return  # Another command got here first.
         try:
             testbed.stop(ENGINE_TIMEOUT_S, keeps_state=True)
         except UnavailableError as error:

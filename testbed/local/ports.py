@@ -16,7 +16,7 @@ def listen(port: int, address: str = LOOPBACK, flag: str = "--port") -> socket.s
     try:
         return socket.create_server((address, port), backlog=LISTEN_BACKLOG)
     except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]  # the rest repeats the address
+        cause = str(error.strerror).partition(" (")[0]  # The rest repeats the address.
         if error.errno in (errno.EADDRINUSE, errno.EACCES):
             message = f"cannot use port {port} of {address}: {cause}; {flag} 0 takes a free one"
         else:

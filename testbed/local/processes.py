@@ -35,7 +35,7 @@ def stop_processes(processes: Iterable[psutil.Process]) -> None:
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 send_signal(process)
-                process.resume()  # a frozen process would not see the signal
+                process.resume()  # A frozen process would not see the signal.
         alive = _wait_for_exit(alive)
 
 

@@ -145,5 +145,5 @@ def run_invoker(
     )
     run_daemon(settings, membership.serve)
 
-    with suppress(UnavailableError, EngineError):  # the next invoker to start will try again
+    with suppress(UnavailableError, EngineError):  # The next invoker to start will try again.
         engine.remove_orphans(lambda: client.status(SHUTDOWN_STATUS_TIMEOUT_S).live_invokers)

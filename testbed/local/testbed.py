@@ -45,7 +45,7 @@ POLL_INTERVAL_S = 0.02
 class TestbedConfig:
     """Everything that is needed to start a testbed."""
 
-    __test__ = False  # pytest would collect it by its name
+    __test__ = False  # pytest would collect it by its name.
 
     cluster: ClusterEntry
     policy: str
@@ -53,7 +53,7 @@ class TestbedConfig:
     seed: int = DEFAULT_SEED
     port: int | None = ANY_FREE_PORT  # None for the default port, or any other if that is taken
     gateway_port: int | None = None  # None for the port after the API's, or any other
-    dies_with_parent: bool = True  # False lets the testbed outlive the command that starts it
+    dies_with_parent: bool = True  # False lets the testbed outlive the command that starts it.
     # These are deployed before the scheduler starts, so that its first stem cells suit them.
     functions: Sequence[Package] = ()
     placement_config: PlacementConfig = field(default_factory=PlacementConfig)
@@ -93,7 +93,7 @@ class LocalTestbed:
         if invoker_count > MAX_LOCAL_INVOKERS:
             raise BadInputError(f"one machine can run at most {MAX_LOCAL_INVOKERS} invokers")
         with self.locked():
-            self.stop(keeps_state=True)  # an earlier testbed may have been killed
+            self.stop(keeps_state=True)  # An earlier testbed may have been killed.
             try:
                 self._prepare_home(config)
                 self._spawn_supervisor(config)
@@ -105,7 +105,7 @@ class LocalTestbed:
     def stop(self, engine_timeout_s: float = ENGINE_TIMEOUT_S, keeps_state: bool = False) -> None:
         """Stops the processes and removes the containers. It is safe to call at any time.
 
-        With `keeps_state`, the next start takes up this testbed's async calls, cordons and ids.
+        With `keeps_state`, the next start takes over this testbed's async calls, cordons and ids.
         """
         with self.locked():
             running = self.home.running()
@@ -113,7 +113,7 @@ class LocalTestbed:
             for module in DAEMON_MODULES:
                 stop_processes(find_processes(module, testbed_id))
             if self._supervisor is not None:
-                self._supervisor.kill()  # a process that has only just forked cannot be found
+                self._supervisor.kill()  # A process that has only just forked cannot be found.
                 self._supervisor = None
             if not keeps_state:
                 shutil.rmtree(self.home.state, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The entry point of `python -m testbed.pool`, which the scheduler starts."""
+"""The entry point of `python -m testbed.pool`, which the supervisor starts."""
 
 from testbed.pool.server import serve
 from testbed.pool.settings import PoolSettings

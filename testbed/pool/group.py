@@ -18,8 +18,8 @@ from testbed.pool.container import PooledContainer, PooledRuntime
 from testbed.scheduling.core.specs import DEFAULT_IMAGE
 from testbed.util.constants import MAX_POOLED_CONTAINERS, MIN_POOLED_CONTAINERS
 
-# A group grows when it has fewer free places than this, or than this share of those in use.
-MIN_FREE_PLACES = 1
+# A group grows when it has fewer free slots than this, or than this share of those in use.
+MIN_FREE_SLOTS = 1
 FREE_SHARE = 0.25
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class SharedResources:
 
     engine: DockerEngine
     images: ImageCache
-    launch_slots: asyncio.Semaphore
+    launch_semaphore: asyncio.Semaphore
     launch_timeout_s: float
     report_usage: Callable[[], None]
     usage: messages.Usage = field(default_factory=messages.Usage)
@@ -47,7 +47,7 @@ class SharedResources:
 
 
 class Group:
-    """Holds containers that are alike, and the runtimes that wait for a place in one."""
+    """Holds containers that are alike, and the runtimes that wait for a slot in one."""
 
     def __init__(self, spec: ContainerSpec, shared: SharedResources) -> None:
         self._spec = spec
@@ -118,8 +118,8 @@ class Group:
         needed = self._containers_for(in_use)
         wanted = needed
         if self._reserved_containers:
-            free_places = max(MIN_FREE_PLACES, ceil(in_use * FREE_SHARE))
-            wanted = max(self._reserved_containers, self._containers_for(in_use + free_places))
+            free_slots = max(MIN_FREE_SLOTS, ceil(in_use * FREE_SHARE))
+            wanted = max(self._reserved_containers, self._containers_for(in_use + free_slots))
         for existing in range(len(usable) + len(self._launches), wanted):
             if existing >= needed and self._shared.usage.containers >= MAX_POOLED_CONTAINERS:
                 return
@@ -138,7 +138,7 @@ class Group:
         shared = self._shared
         try:
             image = await shared.images.get_or_build(self._spec.recipe)
-            async with shared.launch_slots:
+            async with shared.launch_semaphore:
                 if shared.is_stopping:
                     raise EngineError("the testbed is stopping")
                 await container.start(image, shared.launch_timeout_s)
@@ -155,9 +155,9 @@ class Group:
         self._reconcile()
 
     def _fail_waiting_runtimes(self, reason: str) -> None:
-        """Fail those that the other launches under way will have no place for."""
-        places = (len(self._launches) - 1) * self._spec.runtimes_per_container
-        while len(self._waiting) > places:
+        """Fail those that the other launches under way will have no slot for."""
+        slots = (len(self._launches) - 1) * self._spec.runtimes_per_container
+        while len(self._waiting) > slots:
             runtime = self._waiting.pop()
             runtime.tell_client(messages.StartFailed(runtime.client_number, reason))
 

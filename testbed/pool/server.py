@@ -1,4 +1,4 @@
-"""Serves the pool's clients until the scheduler stops."""
+"""Serves the pool's clients until the supervisor stops it."""
 
 import asyncio
 import gc
@@ -50,7 +50,7 @@ class Pool:
         self.shared = SharedResources(
             engine=engine,
             images=ImageCache(engine, setup.image),
-            launch_slots=asyncio.Semaphore(setup.info.cores),
+            launch_semaphore=asyncio.Semaphore(setup.info.cores),
             launch_timeout_s=setup.timeout_s,
             report_usage=self._report_usage,
         )
@@ -82,7 +82,7 @@ class ClientLink(Channel[messages.ToPool]):
         self._pool = pool
         self._token = token
         self._is_trusted = False
-        self._runtimes: dict[int, tuple[Group, PooledRuntime]] = {}
+        self._runtimes: dict[int, tuple[Group, PooledRuntime]] = {}  # by the client's number
 
     def message_received(self, message: messages.ToPool) -> None:
         if not self._is_trusted:

@@ -80,16 +80,17 @@ class SchedulerProcess:
             logger.warning("%s; starting it again", self._exit_reason)
             self._invokers.thaw()  # A fault ends with the scheduler that injected it.
             await asyncio.sleep(link.stay_down_s + CRASH_BACKOFFS_S[crashes_in_a_row])
-            crashes_in_a_row += not was_killed
+            if not was_killed:
+                crashes_in_a_row += 1
 
     async def stop(self) -> None:
         await stop_children([self._child] if self._child else [])
 
     async def _run_once(self) -> tuple[int, SchedulerLink]:
         """Start a scheduler, and wait for it to exit."""
-        own_end, childs_end = socket.socketpair()
-        with childs_end:
-            child = self._child = self._spawn(childs_end.fileno())
+        own_end, child_end = socket.socketpair()
+        with child_end:
+            child = self._child = self._spawn(child_end.fileno())
         link = SchedulerLink(self._invokers)
         await asyncio.get_running_loop().create_connection(lambda: link, sock=own_end)
         exit_code = await asyncio.to_thread(child.process.wait)

@@ -54,7 +54,7 @@ class ChildProcess:
             )
         assert self.process.stdin is not None
         self._stdin = self.process.stdin
-        with suppress(BrokenPipeError):  # the child has died already, as `exit_reason` will say
+        with suppress(BrokenPipeError):  # The child has died already, as `exit_reason` will say.
             self._stdin.write(msgspec.json.encode(settings, enc_hook=str) + b"\n")
 
     def kill(self) -> None:

@@ -17,7 +17,7 @@ from testbed.system.limits import raise_open_file_limit
 from testbed.util.errors import UserFacingError
 from testbed.util.quantities import decode_quantity
 
-THREAD_TURN_S = 0.001  # how long a busy thread can keep the GIL from the event loop
+SWITCH_INTERVAL_S = 0.001  # how long a busy thread can keep the GIL from the event loop
 
 SettingsT = TypeVar("SettingsT")
 # A daemon's main coroutine. It takes its settings, and an event that is set when it should stop.
@@ -56,7 +56,7 @@ def run_daemon(settings: SettingsT, serve: Serve[SettingsT]) -> None:
 def shorten_pauses() -> None:
     """Keeps the interpreter from stalling calls. Call it once the daemon has loaded its modules."""
     gc.freeze()  # Otherwise each full collection would walk those modules.
-    sys.setswitchinterval(THREAD_TURN_S)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
 
 
 def stop_with_parent(stop: asyncio.Event) -> None:

@@ -26,7 +26,7 @@ class RunningTestbed(msgspec.Struct, kw_only=True):
     url: str
     pid: int = msgspec.field(name="scheduler_pid")  # the supervisor's
     engine: msgspec.Raw  # an `EngineSetup`, which belongs to a higher layer
-    has_died: bool = False  # the supervisor was found dead, and its leftovers have been cleared
+    has_died: bool = False  # The supervisor was found dead, and its leftovers have been cleared.
 
 
 class Home:
@@ -121,7 +121,7 @@ def secret_from_environment(variable: str) -> str:
 
 
 def has_join_token() -> bool:
-    return any(map(os.environ.get, NO_JOIN_TOKEN))
+    return bool(os.environ.get(JOIN_VARIABLE) or os.environ.get(f"{JOIN_VARIABLE}_FILE"))
 
 
 def token_from_environment() -> str:
@@ -155,4 +155,4 @@ def locate_testbed() -> tuple[str, str]:
         return running.url, token or home.token()
     if not url:
         raise UnavailableError("no testbed is up; start one with `testbed up`, or set TESTBED_URL")
-    return url, token  # this home's token must not be sent to another testbed
+    return url, token  # This home's token must not be sent to another testbed.

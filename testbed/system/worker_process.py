@@ -19,6 +19,7 @@ import msgspec
 
 IDLE_EXIT_S = 60.0
 NICENESS = 10  # Calls come first when the cores are busy.
+MAX_NICENESS = 19
 
 T = TypeVar("T")
 
@@ -76,7 +77,8 @@ class WorkerProcess:
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, min(os.nice(0) + NICENESS, 19))
+            niceness = min(os.nice(0) + NICENESS, MAX_NICENESS)
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
         return self._process
 
     def _stop(self) -> None:

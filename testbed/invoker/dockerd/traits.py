@@ -89,7 +89,7 @@ def image_architecture(machine: str) -> str:
 
 
 def shortcomings(traits: Traits) -> list[str]:
-    """Say what functions lack on this daemon, each with the way out."""
+    """Say what functions lack on this daemon, each with its remedy."""
     limits = {"memory": traits.can_limit_memory, "processes": traits.can_limit_processes}
     unlimited = " or ".join(name for name, is_enforced in limits.items() if not is_enforced)
     if not traits.is_rootless:

@@ -63,16 +63,11 @@ class ProcessEngine:
         if runtime.name == PYTHON:  # Even an empty environment hides testbed's own packages.
             program = str(_ensure_venv(recipe, host, announce) / "bin/python")
         if recipe.has_relay:
-            relay = [sys.executable, *INTERPRETER_ARGUMENTS, str(RELAY_SOURCE)]
-            return shlex.join([str(Path(program).parent), *relay])
-        return shlex.join(
-            [
-                str(Path(program).parent),
-                program,
-                *runtime.arguments,
-                str(runtime.folder / runtime.source),
-            ]
-        )
+            command = [sys.executable, *INTERPRETER_ARGUMENTS, str(RELAY_SOURCE)]
+        else:
+            command = [program, *runtime.arguments, str(runtime.folder / runtime.source)]
+        programs_folder = str(Path(program).parent)
+        return shlex.join([programs_folder, *command])
 
     async def image_size(self, image: str) -> int:
         return 0

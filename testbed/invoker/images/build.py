@@ -91,9 +91,9 @@ class ImageBuilder:
 
     def failure_advice(self) -> str:
         """Say what the user can do about a build that failed."""
-        return self._host_problem + self._way_out()
+        return self._host_problem + self._remedy()
 
-    def _way_out(self) -> str:
+    def _remedy(self) -> str:
         if self._recipe.runtime == NO_RUNTIME:
             return f"{self._recipe.base} must be an image that this engine has or can pull."
         usable = f"an image with {self._runtime.program} that this engine has or can pull"
@@ -118,9 +118,8 @@ class ImageBuilder:
 
     def _can_run_host_programs(self) -> bool:
         libc, _ = platform.libc_ver()  # Only glibc's ldd and ldconfig can list what a base needs.
-        return libc == "glibc" and self._traits.architecture == image_architecture(
-            platform.machine()
-        )
+        host_architecture = image_architecture(platform.machine())
+        return libc == "glibc" and self._traits.architecture == host_architecture
 
     def _try_host_base(self, host: HostProgram) -> str | None:
         """Return None if the base cannot be made, or if its interpreter does not start."""

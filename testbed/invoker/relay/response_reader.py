@@ -23,7 +23,7 @@ class ResponseReader:
         self.body = bytearray()
         self.is_complete = False
         self.leaves_connection_usable = False
-        self._answers_head = request_method == "HEAD"
+        self._is_head_request = request_method == "HEAD"
         self._headers: Headers = []
         self._head_bytes = 0
         self._parser = httptools.HttpResponseParser(self)
@@ -47,11 +47,9 @@ class ResponseReader:
 
     def feed_end(self) -> None:
         """A response that does not state its length ends with its connection."""
-        headers = self._headers
-        states_length = values_of(headers, "content-length") + values_of(
-            headers, "transfer-encoding"
-        )
-        self.is_complete = self.head is not None and not states_length
+        lengths = values_of(self._headers, "content-length")
+        encodings = values_of(self._headers, "transfer-encoding")
+        self.is_complete = self.head is not None and not lengths and not encodings
 
     def on_message_begin(self) -> None:
         self.leaves_connection_usable = False
@@ -67,7 +65,7 @@ class ResponseReader:
         if self.head is None and status >= HTTPStatus.OK:
             self.head = ResponseHead(status, self._headers)
             # The parser would wait for a body, so this connection cannot be used again.
-            self.is_complete = self._answers_head
+            self.is_complete = self._is_head_request
 
     def on_body(self, data: bytes) -> None:
         if not self.is_complete:

@@ -33,7 +33,7 @@ MAX_POSTED_BYTES = 3 * MAX_BODY_BYTES
 
 
 class CustomRuntime(Program):
-    """Holds the call that the runtime has or is due, and the request with which it awaits one."""
+    """Holds the current call, and the connection on which the runtime waits for the next."""
 
     def __init__(
         self,

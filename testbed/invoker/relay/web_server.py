@@ -72,9 +72,8 @@ class WebServer(Program):
             self._listener.loaded()
         elif kind == link.SOCKETS:
             addresses = listening_addresses(body) if self._has_own_ports else []
-            self._fail_if_not_listening(
-                [each for each in addresses if each != self._tunnel_address]
-            )
+            own_addresses = [address for address in addresses if address != self._tunnel_address]
+            self._fail_if_not_listening(own_addresses)
         else:
             super().frame_received(kind, number, body)
 
