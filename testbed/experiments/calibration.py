@@ -24,7 +24,7 @@ from testbed.util.errors import UnavailableError
 from testbed.workload.loader import read_workload
 from testbed.workload.run_plan import plan_run
 
-# Under this policy `warm` keeps its container, while `cold` loses each soon after the call.
+# Under this policy `warm` keeps its container, while `cold` loses its own soon after each call.
 POLICY = "ch-p2c:keep_alive=400ms"
 WORKLOAD = """
 cluster: {{invokers: 4, memory: {memory}Mi}}
@@ -114,8 +114,7 @@ def _init_timings(records: list[Record]) -> Iterator[Timing]:
         if record.phase is Phase.INITIALISING:
             began_at[record.container] = record.at
         elif record.container in began_at:
-            yield record.at, record.at - began_at[record.container]
-            del began_at[record.container]
+            yield record.at, record.at - began_at.pop(record.container)
 
 
 def _uncontended_median_ms(timings: list[Timing], trace: EngineTrace, fit: EngineFit) -> float:

@@ -78,13 +78,7 @@ class ComparisonPlan:
 
 def compare(plan: ComparisonPlan, runner: Runner, folder: Path, progress: Progress) -> Comparison:
     runs = plan.run(runner, folder, progress)
-    comparison = tabulate(
-        plan.workload,
-        runner.engine.kind,
-        plan.policies,
-        plan.seeds,
-        runs,
-    )
+    comparison = tabulate(plan.workload, runner.engine.kind, plan.policies, plan.seeds, runs)
     save_files(folder, {COMPARISON_FILE: as_json(comparison)})
     return comparison
 
@@ -175,10 +169,7 @@ def _ratios(
 
 def _values_by_metric(runs: Sequence[Summary]) -> dict[str, list[float | None]]:
     metrics_by_run = [run.by_name() for run in runs]
-    values = {}
-    for name in METRIC_NAMES:
-        values[name] = [metrics[name] for metrics in metrics_by_run]
-    return values
+    return {name: [metrics[name] for metrics in metrics_by_run] for name in METRIC_NAMES}
 
 
 def _median(values: list[float | None]) -> float | None:

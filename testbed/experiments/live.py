@@ -32,7 +32,6 @@ from testbed.local.testbed import LocalTestbed, TestbedConfig, private_testbed
 from testbed.results.aggregator import Aggregator
 from testbed.results.chains import with_internal_calls
 from testbed.results.closed_loop import add_closed_loop_findings
-from testbed.results.cost import CostMeter
 from testbed.results.emulation import EmulationSummary
 from testbed.results.engine_load import EngineLoad
 from testbed.results.folder import (
@@ -47,7 +46,6 @@ from testbed.results.folder import (
     save_workload,
 )
 from testbed.results.lag import LagBounds
-from testbed.results.metrics import Distribution
 from testbed.results.provenance import Provenance, provenance_of
 from testbed.results.restarts import mark_cut_off_requests
 from testbed.results.rows import CSV_HEADER, LOAD, Row, csv_lines, join_rows, request_records_for
@@ -245,11 +243,7 @@ def _emulation_summary(before: Status, observation: Observation) -> EmulationSum
     after = observation.final_status
     if before.emulation is None or after is None or after.emulation is None:
         return None
-    return EmulationSummary(
-        docker_containers=after.emulation.docker_containers,
-        pool_misses=after.emulation.pool_misses - before.emulation.pool_misses,
-        behind_ms=Distribution.of([lag_s * 1e3 for lag_s in observation.lags_s]).rounded(),
-    )
+    return EmulationSummary.between(before.emulation, after.emulation, observation.lags_s)
 
 
 def _target_of(client: Client, status: Status) -> Target:
@@ -291,15 +285,11 @@ def _admin_actions(workload: Workload, timers: RunTimers | None) -> list[AdminAc
 
 
 def _aggregator_for(workload: Workload, status: Status, first_record: int) -> Aggregator:
-    # Records from the very first account for all memory. Later ones start from what was reserved.
+    # If the run reads the records from the first, they already account for all reserved memory.
     reserved_bytes = sum(invoker.reserved for invoker in status.invokers) if first_record else 0
     launch_limit = sum(status.scheduler.launch_limit or engine.cores for engine in _engines(status))
-    return Aggregator(
-        initial_reserved_bytes=reserved_bytes,
-        count_by_invoker=workload.uses_placement,
-        shared_engine=None if status.emulation else EngineLoad(launch_limit),
-        cost_meter=CostMeter.of(workload),
-    )
+    shared_engine = None if status.emulation else EngineLoad(launch_limit)
+    return Aggregator.for_workload(workload, shared_engine, reserved_bytes)
 
 
 def _uncontended_s(workload: Workload, load: LoadResult, rows: list[Row]) -> list[float | None]:

@@ -73,7 +73,7 @@ def observe(
     observation.wait(client.wait_for_launches, "before the load")  # Stem cells may be starting.
     first_log_line = client.logs(start=sys.maxsize).next
     try:
-        with _stopping(timers, client):
+        with _stopping_timers(timers, client):
             _send_load(generator, reader)
             if timers is not None and generator.exit_code == 0:
                 _read_for(timers.tail_s, reader)
@@ -149,7 +149,7 @@ class _RecordReader:
             self._next_lag = lags.next
 
     def _is_of_load(self, record: RequestRecord) -> bool:
-        """A schedule has no async call, so that is another client's."""
+        """A schedule makes no async calls, so under one they must be another client's."""
         return record.origin is Origin.LOAD and not (record.is_async and self._is_scheduled)
 
 
@@ -169,7 +169,7 @@ def _send_load(generator: LoadGenerator, reader: _RecordReader) -> None:
 
 
 @contextmanager
-def _stopping(timers: RunTimers | None, client: Client) -> Iterator[None]:
+def _stopping_timers(timers: RunTimers | None, client: Client) -> Iterator[None]:
     """A load may end before its stated time: a locustfile may stop, or the run be cut short."""
     try:
         yield

@@ -18,7 +18,6 @@ from testbed.platforms.costs import Costs
 from testbed.results.aggregator import Aggregator
 from testbed.results.calls import Calls
 from testbed.results.chains import ChainWaits
-from testbed.results.cost import CostMeter
 from testbed.results.engine_load import EngineLoad
 from testbed.results.folder import (
     COSTS_FILE,
@@ -161,11 +160,7 @@ class _Collector:
     """
 
     def __init__(self, workload: Workload, costs: Costs, files: _RunFiles | None) -> None:
-        self.aggregator = Aggregator(
-            count_by_invoker=workload.uses_placement,
-            shared_engine=_shared_engine(workload, costs),
-            cost_meter=CostMeter.of(workload),
-        )
+        self.aggregator = Aggregator.for_workload(workload, _shared_engine(workload, costs))
         self.answered = 0
         self._files = files
         self._chain_waits = ChainWaits()
@@ -177,7 +172,7 @@ class _Collector:
         arrivals = [arrival for _, arrival, _ in replies]
         requests = [record for _, _, record in replies]
         uncontended_s = list(map(self._times.uncontended_s, arrivals))
-        if self._files is None and not self._chain_waits.concern(requests):
+        if self._files is None and not self._chain_waits.has_work_for(requests):
             calls = Calls.of_simulated(
                 arrivals, requests, uncontended_s, self._warmup_s, self._client_s
             )
@@ -196,7 +191,7 @@ class _Collector:
         latency_s = record.at - record.arrived_at
         if record.origin is not LOAD:  # No client sent it.
             return answered_row(arrival, self._warmup_s, record, latency_s, lag_s=None)
-        return answered_row(arrival, self._warmup_s, record, latency_s + self._client_s, 0.0)
+        return answered_row(arrival, self._warmup_s, record, latency_s + self._client_s, lag_s=0.0)
 
     def add_unsent(self, arrivals: list[Arrival]) -> None:
         rows = [unanswered_row(arrival, self._warmup_s) for arrival in arrivals]
@@ -214,12 +209,8 @@ def _send_arrivals(
 
     simulation.run(arrivals, collect)
     # Arrivals are left over only if the policy failed.
-    while batch := _next_batch(arrivals):
+    while batch := list(islice(arrivals, ARRIVALS_PER_BATCH)):
         collector.add_unsent(batch)
-
-
-def _next_batch(arrivals: Iterator[Arrival]) -> list[Arrival]:
-    return list(islice(arrivals, ARRIVALS_PER_BATCH))
 
 
 def _shared_engine(workload: Workload, costs: Costs) -> EngineLoad | None:

@@ -81,7 +81,7 @@ def read_snapshot(path: Path) -> SnapshotFile:
 
 
 def snapshot_notes(snapshot: SnapshotFile) -> Iterator[str]:
-    """Say what the file sets in vain."""
+    """Point out the settings that have no effect."""
     unused_keys = sorted(set(_unused_keys(snapshot)))
     if unused_keys:
         yield f"These keys play no part in placing one container: {', '.join(unused_keys)}."

@@ -60,7 +60,7 @@ def wait_for_minimums(client: Client, workload: Workload) -> list[str]:
 
 
 def wait_for_async_calls(client: Client, keep_reading: Callable[[], None]) -> None:
-    """A call that is queued or running may take its timeout. A retry must come sooner."""
+    """A queued or running call gets its timeout as extra time. A pending retry gets none."""
     began_at = time.monotonic()
     status = client.status()
     longest_run_s = max([function.timeout_s for function in status.functions], default=0)

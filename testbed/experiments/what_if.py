@@ -60,13 +60,13 @@ class PlacementAnswer(Struct):
 def place(path: Path) -> PlacementAnswer:
     snapshot = read_snapshot(path)
     try:
-        staged = _StagedCluster(snapshot, path.parent.absolute())
+        cluster = _SnapshotCluster(snapshot, path.parent.absolute())
     except BadInputError as error:
         raise BadInputError(f"{path}: {error}") from None
-    answer = staged.explain()  # This must come first, since the call changes the cluster.
-    launch = staged.call_function()
-    if staged.core.fault:
-        raise UnavailableError(staged.core.fault.message)
+    answer = cluster.explain()  # This must come first, since the call changes the cluster.
+    launch = cluster.call_function()
+    if cluster.core.fault:
+        raise UnavailableError(cluster.core.fault.message)
     if launch is not None:
         answer.chosen = launch.invoker
         answer.scored = launch.reason in SCORED_REASONS
@@ -82,7 +82,7 @@ def place(path: Path) -> PlacementAnswer:
     return answer
 
 
-class _StagedCluster:
+class _SnapshotCluster:
     """Holds a scheduler core that has been told of a snapshot's invokers and containers.
 
     Any container may have its own labels and size, so each is deployed as a separate function.

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 from math import inf
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from testbed.scheduling.core.records import (
     StartRecord,
     StemCellRecord,
 )
+from testbed.workload.loader import Workload
 
 # Slowdown divides by at least this run time, so that the shortest calls do not dominate it.
 MIN_RUN_TIME_S = 0.01
@@ -73,6 +75,17 @@ class Aggregator:
         self._memory = MemoryUse(initial_reserved_bytes)
         self._created_at = array("d")
         self._evicted_at = array("d")
+
+    @classmethod
+    def for_workload(
+        cls, workload: Workload, shared_engine: EngineLoad | None, initial_reserved_bytes: int = 0
+    ) -> Self:
+        return cls(
+            initial_reserved_bytes=initial_reserved_bytes,
+            count_by_invoker=workload.uses_placement,
+            shared_engine=shared_engine,
+            cost_meter=CostMeter.of(workload),
+        )
 
     def add_rows(
         self,
@@ -206,18 +219,18 @@ class Aggregator:
 
 def _without_routine(records: Sequence[Record]) -> list[Record]:
     """Leave out the three records that every warm call makes, which are nearly all of them."""
-    return [
-        record
-        for record in records
-        if (
-            record.phase is not BUSY and record.phase is not IDLE
-            if type(record) is ContainerRecord
-            else type(record) is not RequestRecord
-        )
-    ]
+    rare: list[Record] = []
+    for record in records:
+        if type(record) is ContainerRecord:
+            if record.phase is not BUSY and record.phase is not IDLE:
+                rare.append(record)
+        elif type(record) is not RequestRecord:
+            rare.append(record)
+    return rare
 
 
 def _extend(sample: "array[float]", values: Numbers) -> None:
+    """Append the values that are known."""
     sample.frombytes(values[~np.isnan(values)].tobytes())
 
 
@@ -231,7 +244,7 @@ def _largest(values: Numbers, at_least: float) -> float:
 
 
 def _load_began_at(calls: Calls, records: Sequence[RequestRecord]) -> float:
-    """When the load began on the scheduler's clock, judging by the most punctual request."""
+    """When the load began on the scheduler's clock, judging by the least delayed request."""
     intended_s: dict[str | None, float] = dict(
         zip(calls.ids, calls.intended_s.tolist(), strict=True)
     )

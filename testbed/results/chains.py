@@ -20,7 +20,7 @@ class ChainWaits:
     def __init__(self) -> None:
         self._trees = CallTrees()
 
-    def concern(self, records: Sequence[RequestRecord]) -> bool:
+    def has_work_for(self, records: Sequence[RequestRecord]) -> bool:
         """Whether `add_to` may have anything to do for this batch."""
         return bool(self._trees) or any(record.parent for record in records)
 
@@ -57,7 +57,7 @@ def with_internal_calls(
 
 
 def load_began_at(load_rows: Iterable[Row], requests: Sequence[RequestRecord]) -> float:
-    """On the scheduler's clock. The request with the shortest time in transit tells it best."""
+    """On the scheduler's clock. The request that was least delayed gives the best estimate."""
     sent_s = {row.id: row.intended_s + (row.lag_ms or 0) / 1e3 for row in load_rows}
     estimates = [
         record.arrived_at - sent_s[record.request]

@@ -1,9 +1,11 @@
 """How closely this machine kept to a platform's model, in a run with emulated launches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 from msgspec import Struct
 
+from testbed.api.status import EmulationStatus
 from testbed.results.lag import DEFAULT_LAG_BOUNDS, MAX_LAG_VARIABLE, LagBounds
 from testbed.results.metrics import Distribution
 from testbed.util.text import plural
@@ -14,8 +16,18 @@ WAS_BEHIND_PLATFORM = "This machine was behind the platform"  # how the note on 
 
 class EmulationSummary(Struct):
     docker_containers: int  # in the pool, at the end
-    pool_misses: int  # They found the pool empty, and waited for Docker.
+    pool_misses: int  # launches that found the pool empty, and waited for Docker
     behind_ms: Distribution  # how much later than in the model each operation ended
+
+    @classmethod
+    def between(
+        cls, before: EmulationStatus, after: EmulationStatus, lags_s: Iterable[float]
+    ) -> Self:
+        return cls(
+            docker_containers=after.docker_containers,
+            pool_misses=after.pool_misses - before.pool_misses,
+            behind_ms=Distribution.of(lag_s * 1e3 for lag_s in lags_s).rounded(),
+        )
 
     def problems(self, bounds: LagBounds) -> list[str]:
         if bounds.allow(self.behind_ms):

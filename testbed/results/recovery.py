@@ -56,16 +56,16 @@ class FaultLog:
     def outcomes(self) -> list[FaultOutcome]:
         if not self._stage_times:
             return []
-        failure_times = sorted(
-            [*self._failure_times, *map(self._restart_by, self._lost_call_times)]
-        )
+        # A lost call counts as failing at the restart that cut it off.
+        cut_off_times = [self._last_restart_before(at) for at in self._lost_call_times]
+        failure_times = sorted([*self._failure_times, *cut_off_times])
         return [
             self._outcome(self._titles[number], times, failure_times)
             for number, times in self._stage_times.items()
             if "began" in times
         ]
 
-    def _restart_by(self, time: float) -> float:
+    def _last_restart_before(self, time: float) -> float:
         return max((at for at in self._restart_times if at <= time), default=time)
 
     def _outcome(

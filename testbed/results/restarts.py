@@ -82,7 +82,7 @@ def _load_start_times(
     """When the load began, by the scheduler's clock as it was before each kill.
 
     The two clocks drift apart, and the scheduler's may step at a restart. So each time comes from
-    the latest requests, of which the one that arrived most promptly tells it best.
+    the latest requests, and the least delayed of them gives the best estimate.
     """
     sent_s = {
         sample.request: load.schedule[sample.position].at_s + (sample.lag_s or 0)
@@ -94,11 +94,11 @@ def _load_start_times(
         if isinstance(record, RequestRecord) and record.request in sent_s
     ]
     kills_s = [float(fault.at) for fault in faults if fault.action is Action.KILL_SCHEDULER]
-    by_first_kill = downtimes[0].killed_at - min(kills_s) if kills_s else 0.0
+    from_first_kill = downtimes[0].killed_at - min(kills_s) if kills_s else 0.0
     start_times = []
     for downtime in downtimes:
         end = bisect_right(answered, downtime.killed_at, key=lambda record: record.at)
         latest = answered[max(0, end - CLOCK_SAMPLES) : end]
-        by_requests = [record.arrived_at - sent_s[record.request] for record in latest]
-        start_times.append(min(by_requests, default=by_first_kill))
+        from_requests = [record.arrived_at - sent_s[record.request] for record in latest]
+        start_times.append(min(from_requests, default=from_first_kill))
     return start_times

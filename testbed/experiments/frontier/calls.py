@@ -40,7 +40,7 @@ INSTANT = Operation(ms=0, cores=0)
 
 def foresight_for(workload: Workload, seed: int, local_costs: Costs) -> list[Plan]:
     costs = costs_for(workload, local_costs)
-    calls_by_function = _unhindered_calls(workload, seed, costs)
+    calls_by_function = _calls_without_waits(workload, seed, costs)
     window = _window_of(calls_by_function, workload.file.warmup)
     init_s = FunctionTimes(workload).init_s
     functions = []
@@ -51,7 +51,8 @@ def foresight_for(workload: Workload, seed: int, local_costs: Costs) -> list[Pla
             calls_by_function[name], package.concurrency, package.min_containers
         )
         reserved_s = package.min_containers * (window.end_s - window.start_s)
-        busy_s = time_within(window, *np.reshape(of_minimum, (-1, 2)).T)
+        starts_s, lengths_s = np.reshape(of_minimum, (-1, 2)).T
+        busy_s = time_within(window, starts_s, lengths_s)
         in_minimums_gib_s += memory_gib * (reserved_s - busy_s)
         start_up_s = (costs.launch.ms + costs.init_ms) / 1e3 + init_s[name]
         functions.append(FunctionCalls(others, memory_gib, start_up_s, costs.removal.ms / 1e3))
@@ -59,7 +60,7 @@ def foresight_for(workload: Workload, seed: int, local_costs: Costs) -> list[Pla
     return [Plan(plan.idle_gib_s + in_minimums_gib_s, plan.cold_starts) for plan in curve]
 
 
-def _unhindered_calls(workload: Workload, seed: int, costs: Costs) -> dict[str, list[Call]]:
+def _calls_without_waits(workload: Workload, seed: int, costs: Costs) -> dict[str, list[Call]]:
     """Each function's calls, in order of arrival."""
     times = FunctionTimes(workload)
     has_timers = any(package.every_s or package.cron for package in workload.packages.values())
@@ -110,16 +111,18 @@ def _without_limits(workload: Workload) -> Workload:
 
 def _window_of(calls_by_function: dict[str, list[Call]], warmup_s: float) -> Window:
     def counted() -> Iterator[Call]:
-        return (
-            call for calls in calls_by_function.values() for call in calls if call[0] >= warmup_s
-        )
+        for calls in calls_by_function.values():
+            for at_s, length_s in calls:
+                if at_s >= warmup_s:
+                    yield at_s, length_s
 
     start_s = min((at_s for at_s, _ in counted()), default=warmup_s)
-    return Window(start_s, max((at_s + length_s for at_s, length_s in counted()), default=start_s))
+    end_s = max((at_s + length_s for at_s, length_s in counted()), default=start_s)
+    return Window(start_s, end_s)
 
 
 @dataclass
-class _Stretch:
+class _BusyPeriod:
     """A time for which one container is busy without a break."""
 
     start_s: float
@@ -129,30 +132,30 @@ class _Stretch:
 
 
 def _pack(calls: list[Call], slots: int, minimum: int) -> tuple[Sequence[Call], Sequence[Call]]:
-    """Put each call in the first container with a free slot, and treat each stretch as one call.
+    """Put each call in the first container with a free slot, and treat each period as one call.
 
-    Return the stretches of the minimum's containers, and those of the others.
+    Return the periods of the minimum's containers, and those of the others.
     """
     if slots == 1 and not minimum:
         return [], calls
-    stretches = []
-    running: list[_Stretch] = []
+    periods = []
+    running: list[_BusyPeriod] = []
     for at_s, duration_s in calls:
-        running = [stretch for stretch in running if stretch.end_s > at_s]
-        for stretch in running:
-            while stretch.call_ends_s[0] <= at_s:
-                heappop(stretch.call_ends_s)
-        with_room = [stretch for stretch in running if len(stretch.call_ends_s) < slots]
-        chosen = max(with_room, key=lambda stretch: stretch.is_of_minimum, default=None)
-        minimum_has_idle = sum(stretch.is_of_minimum for stretch in running) < minimum
+        running = [period for period in running if period.end_s > at_s]
+        for period in running:
+            while period.call_ends_s[0] <= at_s:
+                heappop(period.call_ends_s)
+        with_room = [period for period in running if len(period.call_ends_s) < slots]
+        chosen = max(with_room, key=lambda period: period.is_of_minimum, default=None)
+        minimum_has_idle = sum(period.is_of_minimum for period in running) < minimum
         if chosen is None or (minimum_has_idle and not chosen.is_of_minimum):
-            chosen = _Stretch(at_s, -inf, minimum_has_idle, [])
+            chosen = _BusyPeriod(at_s, -inf, minimum_has_idle, [])
             running.append(chosen)
-            stretches.append(chosen)
+            periods.append(chosen)
         heappush(chosen.call_ends_s, at_s + duration_s)
         chosen.end_s = max(chosen.end_s, at_s + duration_s)
 
     as_calls: dict[bool, list[Call]] = {True: [], False: []}
-    for stretch in stretches:
-        as_calls[stretch.is_of_minimum].append((stretch.start_s, stretch.end_s - stretch.start_s))
+    for period in periods:
+        as_calls[period.is_of_minimum].append((period.start_s, period.end_s - period.start_s))
     return as_calls[True], as_calls[False]

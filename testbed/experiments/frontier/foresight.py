@@ -80,13 +80,13 @@ def _plans_of(function: FunctionCalls, window: Window, limits: int) -> Iterator[
     """The first plan keeps every gap. The last keeps only those that cost less than a restart."""
     savings = _cold_starts_saved(function)
     lowest_s = max(MIN_LIMIT_S, function.start_up_s + function.removal_s)
-    plan, dearest_s = _play(function, savings, window, limit_s=inf)
+    plan, max_cost_s = _play(function, savings, window, limit_s=inf)
     yield plan
     can_try_all = len(function.calls) <= limits
-    ratio = 1.0 if can_try_all else max(1.0, dearest_s / lowest_s) ** (1 / limits)
-    while dearest_s > lowest_s:
-        limit_s = max(lowest_s, nextafter(dearest_s, 0) / ratio)
-        plan, dearest_s = _play(function, savings, window, limit_s)
+    ratio = 1.0 if can_try_all else max(1.0, max_cost_s / lowest_s) ** (1 / limits)
+    while max_cost_s > lowest_s:
+        limit_s = max(lowest_s, nextafter(max_cost_s, 0) / ratio)
+        plan, max_cost_s = _play(function, savings, window, limit_s)
         yield plan
 
 
@@ -108,7 +108,7 @@ def _play(
 ) -> tuple[Plan, float]:
     """Serve the calls, keeping each gap that costs up to `limit_s` for each cold start it saves.
 
-    Also return the cost of the dearest gap that was kept.
+    Also return the highest cost of any gap that was kept.
     """
     counted_from_s = window.start_s
     busy_until_s: list[float] = []  # a heap
@@ -116,7 +116,7 @@ def _play(
     removed_at_s: list[float] = []
     launched_at_s: list[float] = []
     idle_s = 0.0
-    dearest_s = 0.0
+    max_cost_s = 0.0
     for (arrival_s, duration_s), saved in zip(function.calls, savings, strict=True):
         while busy_until_s and busy_until_s[0] <= arrival_s:
             idle_since_s.append(heappop(busy_until_s))
@@ -126,8 +126,8 @@ def _play(
             idle_since_s.pop()
             if gap_s > 0:  # A gap in the warm-up is negative.
                 idle_s += gap_s
-            if cost_s > dearest_s:
-                dearest_s = cost_s
+            if cost_s > max_cost_s:
+                max_cost_s = cost_s
             heappush(busy_until_s, arrival_s + duration_s)
         else:  # Any container on the stack was in fact removed when it came free.
             removed_at_s += idle_since_s
@@ -139,7 +139,7 @@ def _play(
     idle_s += time_within(Window(counted_from_s, inf), launched_at_s, function.start_up_s)
     idle_s += time_within(window, removed_at_s, function.removal_s)
     cold_starts = sum(at_s >= counted_from_s for at_s in launched_at_s)
-    return Plan(idle_s * function.memory_gib, cold_starts), dearest_s
+    return Plan(idle_s * function.memory_gib, cold_starts), max_cost_s
 
 
 def time_within(window: Window, starts_s: ArrayLike, length_s: ArrayLike) -> float:
@@ -154,7 +154,7 @@ def _convex_hull(plans: Iterable[Plan]) -> list[Plan]:
     for plan in sorted(plans):
         if hull and plan.cold_starts >= hull[-1].cold_starts:
             continue
-        while len(hull) > 1 and _price(_step(hull[-1], plan)) < _price(_step(*hull[-2:])):
+        while len(hull) > 1 and _price(_step(hull[-1], plan)) < _price(_step(hull[-2], hull[-1])):
             hull.pop()
         hull.append(plan)
     return hull

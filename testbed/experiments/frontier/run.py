@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 from testbed.experiments.frontier.calls import foresight_for
@@ -48,7 +47,7 @@ class FrontierPlan:
 def plan_frontier(
     workload: Workload, policies: Sequence[str], seeds: Sequence[int]
 ) -> FrontierPlan:
-    """Without `policies`, the workload's own is drawn with the usual rivals."""
+    """Without `policies`, the workload's own is drawn with `DEFAULT_POLICIES`."""
     named = dict.fromkeys(policies or [workload.file.policy, *DEFAULT_POLICIES])
     curves = [curve_of(policy) for policy in named]
     check_runs(workload, [curve.chosen[0] for curve in curves], seeds)
@@ -113,9 +112,10 @@ class _Runs:
         """Return whether every run was made, and is valid."""
         seeds = self._plan.seeds
         jobs = []
-        for (number, label), seed in product(enumerate(labels, len(self._by_label) + 1), seeds):
-            run = plan_checked_run(self._plan.workload, label, seed)
-            jobs.append((run, self._folder / f"{number}-{file_name(label)}-seed{seed}"))
+        for number, label in enumerate(labels, len(self._by_label) + 1):
+            for seed in seeds:
+                run = plan_checked_run(self._plan.workload, label, seed)
+                jobs.append((run, self._folder / f"{number}-{file_name(label)}-seed{seed}"))
         summaries = run_until_stopped(self._runner, jobs, self._progress)
 
         for label in labels:
@@ -139,7 +139,7 @@ class _Runs:
         }
 
     def notes(self) -> list[str]:
-        """Runs with failures are left out if there are others, since each would count its own."""
+        """Prefer the runs without failures, whose notes do not differ only in a count."""
         runs = [run for label_runs in self._by_label.values() for run in label_runs]
         noted = [run for run in runs if not failed_calls(run)] or runs[:1]
         return list(dict.fromkeys(note for run in noted for note in run.notes))

@@ -12,7 +12,7 @@ from testbed.util.quantities import Duration
 
 
 class Setting(NamedTuple):
-    """A parameter and its values, which are separated by spaces and hold ever more memory."""
+    """A parameter and its values, separated by spaces and in order of rising memory."""
 
     name: str
     lower: str  # tried only while the curve does not reach far enough down
@@ -72,7 +72,9 @@ def _free_setting(policy: str) -> Setting | None:
             setting for setting in (MEMORY_PRICE, KEEP_ALIVE) if setting.name in parameters
         ]
     given_names = {source.aliases.get(key, key) for key in given}
-    return candidates[0] if candidates and candidates[0].name not in given_names else None
+    if not candidates or candidates[0].name in given_names:
+        return None
+    return candidates[0]
 
 
 def _labels(policy: str, parameter: str, values: list[str]) -> Iterator[str]:

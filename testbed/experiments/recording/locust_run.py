@@ -53,7 +53,8 @@ def _measure_locust_run(reference: str) -> MeasuredLoad | None:
 
 
 @lru_cache(maxsize=1)  # A sweep reads its workload once for each value.
-def _measure_saved_run(path: Path, _version: int) -> MeasuredLoad | None:
+def _measure_saved_run(path: Path, _mtime_ns: int) -> MeasuredLoad | None:
+    """The file's modification time is only part of the cache's key."""
     source = open_workload_file(path)
     if not isinstance(source.data, dict) or "locust" not in source.data:
         return None
@@ -94,7 +95,7 @@ def _length_s(summary: Summary) -> float:
 
 
 def _load_began_at(folder: Path) -> float:
-    """On the records' clock. The request with the shortest time in transit tells it best."""
+    """On the records' clock. The request that was least delayed gives the best estimate."""
     with open_table(folder / ROWS_FILE) as table:
         id_column, time_column = table.columns("id", "intended_s")
         rows = (row for row in table.rows() if row[id_column].strip())

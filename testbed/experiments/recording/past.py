@@ -20,7 +20,7 @@ class Past(NamedTuple):
     calls: list[EarlierCall]
 
 
-def recall(records: Sequence[Record], began_at: float) -> Past:
+def read_past(records: Sequence[Record], began_at: float) -> Past:
     records = [record for record in records if record.at <= began_at]
     init_times = InitTimes()
     for record in records:

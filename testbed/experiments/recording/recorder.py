@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from testbed.api.client import Client
 from testbed.api.status import ContainerStatus, FunctionStatus, InvokerStatus, Status
-from testbed.experiments.recording.past import recall
+from testbed.experiments.recording.past import read_past
 from testbed.results.folder import as_json_lines
 from testbed.scheduling.core.lifecycle import AVAILABLE, Phase
 from testbed.scheduling.core.outcomes import FUNCTION_ERROR_KINDS, ErrorKind, Failure
@@ -63,7 +63,7 @@ class Recorder:
         self._next_lag = emulation.next_lag if emulation else None
         self._take_status(self.first_status)
         self._write(sorted(_found_containers(self.first_status), key=attrgetter("at")))
-        self.past = recall(client.records().entries, self.began_at)
+        self.past = read_past(client.records().entries, self.began_at)
 
     @property
     def length_s(self) -> float:
@@ -116,11 +116,12 @@ class Recorder:
             if request.arrived_at <= self.ended_at or request.parent in own_requests:
                 own_requests.add(request.request)
                 own_containers.add(request.container)
-        later_launches = {
+        launched = {
             record.container
             for record in self._after_end
             if isinstance(record, ContainerRecord) and record.phase is Phase.QUEUED
-        } - own_containers
+        }
+        later_launches = launched - own_containers
 
         def is_own(record: Record) -> bool:
             if isinstance(record, RequestRecord):

@@ -87,7 +87,7 @@ def unknown_settings_notes(
 
 
 def expected_failures(recording: Recording, warmup_s: float = 0.0) -> dict[str, str]:
-    """An `expect` that allows the failures which every replay repeats, or no sweep would pass."""
+    """An `expect` that allows the recorded failures, since every replay repeats them."""
     failed = sum(
         call.failure is not None and call.origin is Origin.LOAD and call.at_s >= warmup_s
         for call in recording.calls

@@ -73,7 +73,7 @@ def record(client: Client, plan: RecordingPlan, folder: Path, progress: Progress
 
 @contextmanager
 def _counting_interruptions() -> Iterator[Callable[[], int]]:
-    """Count Ctrl-C and its like, since an exception could come between a read and its write."""
+    """Count stop signals. If they raised, records could be read and then never written."""
     received: list[int] = []
     handled = [number for number in STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
     previous = {
@@ -81,7 +81,7 @@ def _counting_interruptions() -> Iterator[Callable[[], int]]:
         for number in handled
     }
     try:
-        yield received.__len__
+        yield lambda: len(received)
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

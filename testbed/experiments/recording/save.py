@@ -23,7 +23,6 @@ from testbed.results.folder import (
     saving_in,
 )
 from testbed.results.lag import LagBounds
-from testbed.results.metrics import Distribution
 from testbed.results.provenance import Provenance, provenance_of_testbed
 from testbed.results.rows import CSV_HEADER, Row, csv_lines, served_row
 from testbed.results.served import summarise_served
@@ -81,8 +80,8 @@ def _rows_in_order(
 ) -> Iterator[list[Row]]:
     """Feed the aggregator, and yield the rows in batches, in order of arrival.
 
-    Records come in order of answer. So a row is held until even the longest call would have been
-    answered, had it arrived earlier.
+    Records come in order of answer. So a row is held for the length of the longest call, after
+    which no call that arrived before it can still be unanswered.
     """
     stream = iter(records)
     chain_waits = ChainWaits()
@@ -109,11 +108,7 @@ def _add_engine_findings(summary: Summary, recorder: Recorder, provenance: Prove
         if summary.engine == "process":
             summary.notes.append(NO_CONTAINERS)
         return
-    summary.emulation = EmulationSummary(
-        docker_containers=after.docker_containers,
-        pool_misses=after.pool_misses - before.pool_misses,
-        behind_ms=Distribution.of([lag_s * 1e3 for lag_s in recorder.lags_s]).rounded(),
-    )
+    summary.emulation = EmulationSummary.between(before, after, recorder.lags_s)
     bounds = LagBounds.from_environment()
     summary.notes.append(f"Launches were emulated, with {provenance.costs}")
     summary.notes += summary.emulation.notes(bounds)

@@ -1,4 +1,4 @@
-"""What a soak observes, which `judge` then holds against the promises."""
+"""What a soak observes, which `judge` then checks against the promises."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -41,9 +41,8 @@ class Restarts(Struct):
 
     injected: int = 0
     from_outside: int = 0
-    down_s: list[
-        float
-    ] = []  # from each injected kill until the next scheduler had loaded its state
+    # The time from each injected kill until the next scheduler had loaded its state.
+    down_s: list[float] = []
     ready_containers: int = 0  # at the injected kills, added up
     adopted_containers: int = 0
 

@@ -98,4 +98,6 @@ def serve_as_custom_runtime() -> None:
 
 
 if __name__ == "__main__":
-    {"http": serve_http, "custom-runtime": serve_as_custom_runtime}[sys.argv[1]]()
+    servers = {"http": serve_http, "custom-runtime": serve_as_custom_runtime}
+    serve = servers[sys.argv[1]]
+    serve()

@@ -110,7 +110,8 @@ def _problem_with(outcome: AsyncOutcome, executions: int) -> str | None:
 def _no_request_ran_twice(evidence: Evidence) -> Promise:
     """Each attempt of a Lambda event may run once, as on Lambda."""
     executions = evidence.executions
-    attempts = {each.number: each.attempts for each in evidence.async_outcomes if each.is_event}
+    events = [outcome for outcome in evidence.async_outcomes if outcome.is_event]
+    attempts = {event.number: event.attempts for event in events}
     repeated = sum(count > attempts.get(number, 1) for number, count in executions.items())
     retried = sum(1 < executions[number] <= count for number, count in attempts.items())
     never_ran = len(evidence.successes - executions.keys())

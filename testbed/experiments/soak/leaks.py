@@ -38,9 +38,8 @@ def growth_problems(evidence: Evidence) -> Iterator[str]:
         if len(by_round) < ROUNDS:
             yield f"{name} was missing after a round"
         elif name == SCHEDULER:  # The last round kills it.
-            filled_bytes = _buffer_bytes(stored[-2], IN_MEMORY) - _buffer_bytes(
-                stored[0], IN_MEMORY
-            )
+            first_bytes = _buffer_bytes(stored[0], IN_MEMORY)
+            filled_bytes = _buffer_bytes(stored[-2], IN_MEMORY) - first_bytes
             yield from _growth(name, by_round[0], by_round[-2], filled_bytes, more_threads=0)
         else:  # These start the threads of their pools as they need them.
             yield from _growth(name, by_round[0], by_round[-1], more_bytes=0, more_threads=THREADS)

@@ -41,14 +41,14 @@ def read_round(run: RunPlan, folder: Path, reports: Reports, evidence: Evidence)
 
 
 def failures_outside_faults(records: Sequence[Record]) -> Iterator[str]:
-    """A call that a restart cut off may end after the recovery, so it need only meet a fault."""
+    """A call that a restart cut off may end after the recovery, so any overlap explains it."""
     faults = RunHistory(records, wanted=()).faults.values()
     for record in records:
         if isinstance(record, RequestRecord) and record.failure:
             is_lost = record.failure.kind is ErrorKind.SCHEDULER_LOST
             since = record.arrived_at if is_lost else record.at
             if not any(
-                each.began_at <= record.at and since <= each.recovered_at for each in faults
+                fault.began_at <= record.at and since <= fault.recovered_at for fault in faults
             ):
                 yield f"{record.request} to {record.function}: {record.failure.kind}"
 

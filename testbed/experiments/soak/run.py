@@ -113,7 +113,7 @@ def _kill_from_outside(client: Client, plan: SoakPlan, evidence: Evidence) -> No
     for _ in range(plan.outside_kills):
         time.sleep(random.uniform(*OUTSIDE_KILL_GAP_RANGE_S))
         pid = client.status().scheduler.pid
-        # The status has only just been answered, which would not be a random moment.
+        # Without this wait, every kill would come just after a status reply.
         time.sleep(random.uniform(0, TICK_S))
         os.kill(pid, signal.SIGKILL)
         _wait_for_other_scheduler(client, pid)

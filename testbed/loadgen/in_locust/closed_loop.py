@@ -42,7 +42,7 @@ class SuiteRun:
         self._environment: Any = None
 
     def run(self) -> None:
-        """Return if the test ran. The process's exit code must say only whether Locust worked."""
+        """Return normally once a test has run, so the exit code says only whether Locust worked."""
         self._redirector.install()
         self._recorder.install()
         # The suite is loaded later, so these listeners fire before its own.

@@ -69,7 +69,7 @@ def send_admin_actions(actions: list[AdminAction], endpoint: Endpoint) -> None:
     for action in actions:
         gevent.sleep(max(0.0, started_at + action.at_s - perf_counter()))
         try:
-            restarts = _restarts(session, url) if action.kills_scheduler else None
+            restarts = _restart_count(session, url) if action.kills_scheduler else None
             reply = session.request(
                 action.method, url + action.path, data=action.body, timeout=ADMIN_TIMEOUT_S
             )
@@ -82,7 +82,7 @@ def send_admin_actions(actions: list[AdminAction], endpoint: Endpoint) -> None:
             abort(f"{action.path} failed at {action.at_s:g}s: {problem}")
 
 
-def _restarts(session: requests.Session, url: str) -> int:
+def _restart_count(session: requests.Session, url: str) -> int:
     reply = session.get(f"{url}/v1/status", timeout=ADMIN_TIMEOUT_S)
     reply.raise_for_status()
     return int(reply.json()["scheduler"]["restarts"])
@@ -94,7 +94,7 @@ def _wait_for_restart(session: requests.Session, url: str, restarts_before: int)
     while perf_counter() < deadline:
         gevent.sleep(RESTART_POLL_S)
         with suppress(requests.ConnectionError):
-            if _restarts(session, url) > restarts_before:
+            if _restart_count(session, url) > restarts_before:
                 return
     abort(f"the scheduler was not back {ADMIN_TIMEOUT_S} s after it was killed")
 
@@ -117,8 +117,8 @@ def abort(problem: str) -> NoReturn:
 def exit_with_parent() -> None:
     """Wait until the parent process is gone, and then exit.
 
-    This uses gevent's `select`. A user's LOCUST_SKIP_MONKEY_PATCH leaves
-    the standard one unpatched, and that would block every greenlet.
+    This uses gevent's `select`. A user's LOCUST_SKIP_MONKEY_PATCH leaves the standard one
+    unpatched, and that would block every greenlet.
     """
     select([STDIN_FD], [], [])  # the parent never writes, so readable means closed
     os._exit(1)

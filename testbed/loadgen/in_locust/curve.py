@@ -55,16 +55,16 @@ def encrypt_worker_links(token: str) -> None:
 def _set_up_master(socket: Any, keys: KeyPair, worker_key: bytes) -> None:
     socket.curve_server = True
     socket.curve_secretkey = keys.secret
-    questions = socket.context.socket(zmq.REP)
-    questions.bind(AUTHENTICATOR_ADDRESS)
-    gevent.spawn(_admit_only, z85.decode(worker_key), questions)
+    authenticator = socket.context.socket(zmq.REP)
+    authenticator.bind(AUTHENTICATOR_ADDRESS)
+    gevent.spawn(_admit_only, z85.decode(worker_key), authenticator)
 
 
-def _admit_only(worker_key: bytes, questions: Any) -> None:
+def _admit_only(worker_key: bytes, authenticator: Any) -> None:
     while True:
-        version, request_id, *_, peer_key = questions.recv_multipart()
+        version, request_id, *_, peer_key = authenticator.recv_multipart()
         status = b"200" if peer_key == worker_key else b"400"
-        questions.send_multipart([version, request_id, status, b"", b"", b""])
+        authenticator.send_multipart([version, request_id, status, b"", b"", b""])
 
 
 def _set_up_worker(socket: Any, keys: KeyPair, master_key: bytes) -> None:

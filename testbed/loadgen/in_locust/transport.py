@@ -24,7 +24,7 @@ class Interceptor(Protocol):
 
 
 def intercept_exchanges(interceptor: Interceptor, context: SSLContext | None) -> None:
-    """With a context, that alone judges the peer, whatever the suite trusts for its own site."""
+    """If `context` is given, it alone verifies the server, whatever the suite itself trusts."""
     get_adapter = HttpSession.get_adapter
     # Locust internals: this method sends one request, and follows no redirect.
     urlopen: Any = LocustUserAgent._urlopen

@@ -63,7 +63,7 @@ def judge_on_more_cold_starts(
 def _judge_initialisation(
     plan: FunctionCheckPlan, function: str, client: Client
 ) -> FunctionFinding:
-    packages = [_left_idle(workload.packages[function]) for workload in plan.workloads]
+    packages = [_standalone(workload.packages[function]) for workload in plan.workloads]
     pairs: list[Pair] = []
     times_ms = {}  # of the pair that is being measured, by side
     for _, side in running_order(MAX_PAIRS, len(packages)):
@@ -77,7 +77,7 @@ def _judge_initialisation(
     return finding
 
 
-def _left_idle(package: Package) -> Package:
+def _standalone(package: Package) -> Package:
     """Drop the settings that would launch other containers, or that need the workload's cluster."""
     return replace(
         package,

@@ -28,9 +28,9 @@ from testbed.experiments.check.functions.tolerances import allowed_rise
 from testbed.results.metrics import FAILED_REQUESTS
 from testbed.results.statistics import Pair, PairedSample
 
-# The chance that noise alone fails a figure. All the functions share it, so that many of them are
-# no likelier to fail than one. The mean and the latencies take in every stall and launch, and
-# would use up their whole share.
+# The chance that noise alone fails a figure. It is divided among the functions (a Bonferroni
+# correction), so that many are no likelier to fail than one. The mean run time and the latencies
+# include every stall and launch, so they get the stricter limit.
 FALSE_ALARM_CHANCE = 0.02
 FALSE_ALARM_CHANCE_IF_NOISY = 0.002
 DECIMALS = 3
@@ -112,9 +112,8 @@ def judge_figure(
     finding.high = round(high, DECIMALS)
 
     is_over = finding.change > allowed
-    if has_new_failures or (
-        is_over and chance_of_noise(changes) < _false_alarm_share(plan, figure)
-    ):
+    is_significant = is_over and chance_of_noise(changes) < _false_alarm_share(plan, figure)
+    if has_new_failures or is_significant:
         finding.verdict = Verdict.FAIL
     elif not is_over and finding.high <= 2 * allowed:
         finding.verdict = Verdict.PASS
@@ -132,8 +131,8 @@ def _false_alarm_share(plan: FunctionCheckPlan, figure: str) -> float:
 
 
 def _must_be_settled(plan: FunctionCheckPlan, function: str, figure: str) -> bool:
-    """Noise in the other figures, or in the times of unchanged code, holds no change back."""
-    if figure == FAILED_REQUESTS or plan.tolerances.names(function, figure):
+    """Whether noise in this figure makes the check inconclusive. Otherwise it goes unjudged."""
+    if figure == FAILED_REQUESTS or plan.tolerances.is_explicit(function, figure):
         return True
     return figure in (INIT, FAST_RUN) and function in plan.sides.changed
 

@@ -11,7 +11,8 @@ from testbed.util.text import plural
 from testbed.workload.loader import Workload
 from testbed.workload.locust_suite import LocustSuite
 
-# The first three may name files, whose contents count. The rest are settings of trace functions.
+# The first three may name files, so their contents are compared instead. The other two describe a
+# trace's functions, and not its load.
 KEYS_NOT_COMPARED_AS_WRITTEN = {"trace", "data", "http", "memory", "init"}
 REQUEST_PARTS = ("method", "path", "headers", "body")
 

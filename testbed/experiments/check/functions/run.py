@@ -26,7 +26,7 @@ from testbed.util.text import plural
 from testbed.workload.run_plan import plan_checked_run
 
 SIDES = (BASE, HEAD)
-# A stall of a shared runner should not decide a check, but a load that is too heavy must.
+# A stall of a shared CI machine should not decide a check, but a load that is too heavy must.
 MAX_DISCARDED_RUNS = 3
 
 
@@ -110,7 +110,7 @@ class _Evidence:
         return len(summaries) == len(jobs) and not summaries[-1].rules_out_more_runs
 
     def _discard_late_runs(self) -> list[tuple[int, int]]:
-        """Set aside the runs that are invalid only as the machine was late, to make them again."""
+        """Set aside the runs whose only problem is that the machine fell behind, to rerun them."""
         late = [key for key, run in self._runs.items() if _was_only_late(run)]
         late = late[: MAX_DISCARDED_RUNS - self._discarded]
         for key in late:

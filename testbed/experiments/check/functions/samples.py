@@ -78,7 +78,7 @@ def _read_calls(path: Path) -> tuple[dict[str, dict[str, list[float]]], dict[str
 
 
 def _read_initialisations(path: Path) -> dict[str, list[float]]:
-    """Every container counts, also one of a minimum or of the warm-up, which no call waited for."""
+    """Every container counts, including those of the warm-up and of `min_containers`."""
     times_ms = defaultdict(list)
     began_at = {}  # by container
     for record in read_records(path):

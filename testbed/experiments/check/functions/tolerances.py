@@ -73,7 +73,8 @@ class FunctionTolerances:
                 return self.given[key]
         return Tolerance(DEFAULT_PERCENT[figure], is_percent=True)
 
-    def names(self, function: str, figure: str) -> bool:
+    def is_explicit(self, function: str, figure: str) -> bool:
+        """Whether a setting names this very figure, and not just its group."""
         return (function, figure) in self.given or (EVERY_FUNCTION, figure) in self.given
 
 
