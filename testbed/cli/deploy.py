@@ -15,7 +15,7 @@ from testbed.cli.deploy_flags import (
     check_port_in_command,
     parse_env_flags,
     parse_requirements,
-    warn_of_files_left_out,
+    warn_if_dotenv_is_ignored,
 )
 from testbed.cli.functions import FunctionArgument
 from testbed.cli.options import (
@@ -25,7 +25,7 @@ from testbed.cli.options import (
     MaxContainersOption,
     ResourcesOption,
 )
-from testbed.cli.output import notify
+from testbed.cli.output import notify, warn
 from testbed.util.constants import LOOPBACK
 from testbed.util.errors import BadInputError
 from testbed.util.text import plural
@@ -266,14 +266,14 @@ def deploy(
             secret_files=[env_file] if env_file else [],
         )
 
-    # The watcher looks before the code is read, so that it misses no save in between.
+    # The watcher starts before the code is read, so that it misses no save in between.
     watched = [file for file in (path, env_file, scheduling) if file]
     files = FileWatcher(watched) if watch else None
     package = read_package()
     if package.protocol is CallProtocol.HTTP:
         check_port_in_command(package.command, container_port)
     if path:
-        warn_of_files_left_out(path, env_file)
+        warn_if_dotenv_is_ignored(path, env_file)
     if files is not None:
         from testbed.cli.edit_loop import EditLoop
 
@@ -295,15 +295,15 @@ def _announce(client: "Client", package: "Package") -> None:
     status = client.status()
     invokers = status.ready_invokers.values()
     if not invokers:
-        notify("warning: no invoker is connected yet, and calls will fail until one is")
+        warn("no invoker is connected yet, and calls will fail until one is")
     elif all(invoker.memory < package.memory for invoker in invokers):
         memory = Size(package.memory)
-        notify(f"warning: no invoker has {memory}, so calls will fail; see up --invoker-memory")
+        warn(f"no invoker has {memory}, so calls will fail; see up --invoker-memory")
     ready = ""
     if package.min_containers and invokers:
         ready = f", with {plural(package.min_containers, 'container')} ready"
-    first_call = _first_call(package, status.gateway_url)
-    print(f"Deployed {package.name}{ready}; try `{first_call}`.", flush=True)
+    example = _example_command(package, status.gateway_url)
+    print(f"Deployed {package.name}{ready}; try `{example}`.", flush=True)
     if package.debug_port is not None:
         print(
             f"A debugger can attach at {LOOPBACK}:{package.debug_port}. "
@@ -312,7 +312,7 @@ def _announce(client: "Client", package: "Package") -> None:
         )
 
 
-def _first_call(package: "Package", gateway_url: str) -> str:
+def _example_command(package: "Package", gateway_url: str) -> str:
     """The command with which to try a function that has just been deployed."""
     from testbed.api.models import TOKEN_HEADER
     from testbed.functions.protocols import FUNCTION_PREFIX, CallProtocol

@@ -11,7 +11,7 @@ from testbed.util.errors import BadInputError
 if TYPE_CHECKING:
     from testbed.scheduling.core.specs import Requirements
 
-# In double quotes, the user's shell replaces $PORT before we see it. These are the traces.
+# In double quotes, the shell expands $PORT before we see it. These match what that leaves behind.
 PORT_OPTION = r"(?<!\S)--(?:[\w.-]+[.-])?port"
 HOST = r"(?:0\.0\.0\.0|127\.0\.0\.1|localhost|\[::\]|(?<![^\s=]))"
 MISSING_PORT = re.compile(rf"{PORT_OPTION}(?:=(?!\S)|\s*$|\s+(?=-))|{HOST}:(?!\S)")
@@ -60,7 +60,7 @@ def check_debug_flags(
             )
 
 
-def warn_of_files_left_out(path: Path, env_file: Path | None) -> None:
+def warn_if_dotenv_is_ignored(path: Path, env_file: Path | None) -> None:
     if env_file is None and (path / ".env").is_file():
         warn(f"{path / '.env'} is not uploaded; --env-file sets its variables")
 

@@ -14,13 +14,13 @@ from testbed.util.errors import BadInputError, UnavailableError, UserFacingError
 
 POLL_INTERVAL_S = 0.05
 RECONNECT_INTERVAL_S = 0.5
-# A deploy that takes longer than this, as for an import that hangs, gives way to the next save.
-GIVE_WAY_AFTER_S = 1.0
-PAST_ALL_LOGS = 10**15
+# The next save waits only this long for a running deploy, whose code may hang while it loads.
+MAX_WAIT_FOR_DEPLOY_S = 1.0
+END_OF_LOG = 10**15  # a position past every line, so that only new lines are printed
 
 
 class EditLoop:
-    """Holds the latest code that was read, whether it is still to be sent, and its deploy.
+    """Watches one function's files, and deploys the latest code that could be read.
 
     Each deploy is a thread, so that logs and saves are still noticed while the code loads.
     """
@@ -36,7 +36,7 @@ class EditLoop:
         self._read_package = read_package
         self._files = files
         self._on_first_deploy: Callable[[Client, Package], None] | None = on_first_deploy
-        self._is_unsent = True
+        self._needs_deploy = True
         self._has_failed = False  # Saving the same code then tries it again.
         self._deploy: Thread | None = None
         self._deploy_began_at = 0.0
@@ -44,23 +44,23 @@ class EditLoop:
     def run(self) -> None:
         """Ends only with Ctrl-C, or with an error if the testbed is down at the start."""
         with Client.from_environment() as client:
-            log_position = client.logs(start=PAST_ALL_LOGS).next
+            log_position = client.logs(start=END_OF_LOG).next
         notify(f"Watching the files of {self._package.name}. Ctrl-C stops, and leaves it deployed.")
         while True:
             try:
                 with Client.from_environment() as client:
-                    self._serve(client, log_position)
+                    self._watch(client, log_position)
             except UserFacingError as error:
                 notify(f"Waiting for the testbed: {error}")
             log_position = self._wait_for_testbed()
 
-    def _serve(self, client: Client, log_position: int) -> None:
+    def _watch(self, client: Client, log_position: int) -> None:
         while True:
             began_at = time.monotonic()
             if self._files.has_changed():
-                self._read()
+                self._reread_package()
             scan_s = time.monotonic() - began_at
-            if self._is_unsent and self._may_begin_deploy():
+            if self._needs_deploy and self._may_begin_deploy():
                 self._begin_deploy()
             page = client.logs(start=log_position)
             log_position = page.next
@@ -71,19 +71,22 @@ class EditLoop:
             time.sleep(min(max(POLL_INTERVAL_S, scan_s), RECONNECT_INTERVAL_S))
 
     def _wait_for_testbed(self) -> int:
-        """Return the position of its next log line. It may come back on another port, and empty."""
+        """Returns the position of the next log line, once the testbed is back.
+
+        It may come back on another port, and without the function.
+        """
         while True:
             time.sleep(RECONNECT_INTERVAL_S)
             with suppress(UserFacingError), Client.from_environment() as client:
                 status = client.status()
                 if status.ready_invokers:
                     revisions = {function.revision for function in status.functions}
-                    self._is_unsent = self._package.spec().revision not in revisions
-                    log_position = client.logs(start=PAST_ALL_LOGS).next
+                    self._needs_deploy = self._package.spec().revision not in revisions
+                    log_position = client.logs(start=END_OF_LOG).next
                     notify("The testbed is back.")
                     return log_position
 
-    def _read(self) -> None:
+    def _reread_package(self) -> None:
         try:
             package = self._read_package()
         except BadInputError as error:
@@ -91,15 +94,15 @@ class EditLoop:
             return
         if package != self._package or self._has_failed:
             self._package = package
-            self._is_unsent = True
+            self._needs_deploy = True
 
     def _may_begin_deploy(self) -> bool:
         if self._deploy is None or not self._deploy.is_alive():
             return True
-        return time.monotonic() - self._deploy_began_at > GIVE_WAY_AFTER_S
+        return time.monotonic() - self._deploy_began_at > MAX_WAIT_FOR_DEPLOY_S
 
     def _begin_deploy(self) -> None:
-        self._is_unsent = False
+        self._needs_deploy = False
         self._has_failed = False
         self._deploy_began_at = time.monotonic()
         self._deploy = Thread(target=self._deploy_or_report, args=[self._package], daemon=True)

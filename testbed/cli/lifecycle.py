@@ -267,7 +267,7 @@ def _matches_config(status: "Status", config: "TestbedConfig") -> bool:
     from testbed.workload.run_plan import policy_was_edited
     from testbed.workload.schema import InvokerEntry
 
-    # Both sides pass through `InvokerEntry.of`, which drops what need not match, such as images.
+    # Both sides pass through `from_attributes`, which drops what need not match, such as images.
     running_invokers = {
         invoker.name: InvokerEntry.from_attributes(invoker.name, invoker.memory, invoker.traits)
         for invoker in status.invokers

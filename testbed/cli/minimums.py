@@ -1,4 +1,4 @@
-"""Waits for a function's minimum of containers after a deploy, or says why it is not ready."""
+"""Waits for a function's `min_containers` after a deploy, or says why they are not ready."""
 
 from testbed.api.client import Client, WaitTimeoutError
 from testbed.api.status import FunctionStatus, Status
@@ -7,10 +7,10 @@ from testbed.util.errors import UnavailableError, UserFacingError
 
 
 def wait_for_minimum(client: Client, name: str) -> None:
-    """Waits for as long as containers are coming, however many they are."""
+    """Keeps waiting past the client's timeout for as long as containers are still launching."""
 
     def is_settled(status: Status) -> bool:
-        function = _find(status, name)
+        function = _find_function(status, name)
         is_ready = function.min_containers_ready >= function.min_containers
         return is_ready or function.launch_failure is not None or not status.ready_invokers
 
@@ -23,7 +23,7 @@ def wait_for_minimum(client: Client, name: str) -> None:
             if not _is_launching(status, name):
                 break
 
-    function = _find(status, name)
+    function = _find_function(status, name)
     if function.min_containers_ready >= function.min_containers:
         return
     counts = f"{function.min_containers_ready:,} of {function.min_containers:,}"
@@ -39,7 +39,7 @@ def wait_for_minimum(client: Client, name: str) -> None:
         )
 
 
-def _find(status: Status, name: str) -> FunctionStatus:
+def _find_function(status: Status, name: str) -> FunctionStatus:
     for function in status.functions:
         if function.name == name:
             return function
@@ -47,8 +47,10 @@ def _find(status: Status, name: str) -> FunctionStatus:
 
 
 def _is_launching(status: Status, name: str) -> bool:
+    if any(invoker.launching for invoker in status.invokers):
+        return True
     return any(
         container.function == name and container.state is Phase.INITIALISING
         for invoker in status.invokers
         for container in invoker.containers
-    ) or any(invoker.launching for invoker in status.invokers)
+    )

@@ -36,7 +36,7 @@ def print_result(
     if as_json:
         print_json(result)
     else:
-        # This prints all at once. Otherwise `| head` would end the command before its report.
+        # The block buffers the output. Otherwise `| head` would stop the command before its report.
         with make_console() as console:
             show(console, result)
     notify(f"Saved in {saved_in}")

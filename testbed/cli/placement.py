@@ -87,7 +87,8 @@ def gang(
     gang_name = secrets.token_hex(4)
     spec = GangSpec(gang_name, size, at_least or size, Duration.parse(timeout))
     with Client.from_environment() as client, ThreadPool(size) as threads:
-        _check_deployed(client, names)  # or the other members would wait for a rejected one
+        # If one member were rejected, the others would wait for it until the timeout.
+        _check_deployed(client, names)
         calls = threads.map(lambda name: client.invoke(name, params, spec), members, chunksize=1)
     for call in calls:
         notify(describe_call(call))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from testbed.cli.output import notify
+from testbed.cli.output import notify, warn
 from testbed.util.constants import EngineKind
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ def prepare_engine(kind: EngineKind, cluster: "ClusterEntry") -> "EngineSetup":
     if cluster.platform_name == LOCAL and cluster.total_memory > engine.info.memory:
         invokers_gib = cluster.total_memory / 2**30
         engine_gib = engine.info.memory / 2**30
-        notify(
-            f"warning: the invokers have {invokers_gib:.1f} GiB in all, and the engine only "
+        warn(
+            f"the invokers have {invokers_gib:.1f} GiB in all, and the engine only "
             f"{engine_gib:.1f}; functions that use their memory may be killed"
         )
     return engine
@@ -41,4 +41,4 @@ def warn_if_over_capacity(workload: "Workload", engines: Sequence["EngineInfo"],
     )
     warning = check_capacity(workload, combined, seed)
     if warning:
-        notify(f"warning: {warning}")
+        warn(warning)

@@ -66,9 +66,9 @@ def record(
     write_html_report(folder)
     if summary.requests.scheduled:
         notify(f"Replay: testbed run {shlex.quote(str(folder))} --sim")
-    failures = [
-        f"the command exited with {code.value:g}" for code in summary.expect if not code.met
-    ]
+    # A recording's only expectation is that its command exits with 0.
+    exit_codes = [expect.value for expect in summary.expect if not expect.met]
+    failures = [f"the command exited with {code:g}" for code in exit_codes]
     if not summary.valid:
         invalid = f"the recording is invalid: {summary.problems[0]}"
         raise UnavailableError(", and ".join([*failures, invalid]))

@@ -154,7 +154,7 @@ class RunOptions:
             return read(self.workload_name, overrides, METRIC_NAMES)
 
     def _is_needed_to_load(self, flag: str, varied: str | None) -> bool:
-        """A --set that no call depends on may still mend the file, as by giving a variable."""
+        """Whether the workload is invalid without this --set, as when it supplies a variable."""
         from testbed.workload.function_times import check_times_are_stated
 
         others = [setting for setting in self.settings or [] if f"--set {setting}" != flag]
@@ -170,8 +170,7 @@ class RunOptions:
         """Gives each warning once, though a sweep reads the workload for each of its values."""
         new_warnings = [warning for warning in warnings if warning not in self._warned]
         self._warned.update(new_warnings)
-        for warning in new_warnings[:MAX_WARNINGS]:
-            warn(warning)
+        warn(*new_warnings[:MAX_WARNINGS])
         if len(new_warnings) > MAX_WARNINGS:
             warn(f"there are {len(new_warnings) - MAX_WARNINGS:,} more warnings")
 
@@ -233,7 +232,7 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_simulation_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The same, for a command that always simulates."""
+    """Like `with_run_options`, for a command that always simulates."""
     return _with_options(command, partial(RunOptions, sim=True), left_out=("sim", *LIVE_OPTIONS))
 
 

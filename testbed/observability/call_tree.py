@@ -15,12 +15,12 @@ from testbed.scheduling.core.records import RequestRecord
 from testbed.util.text import format_list, plural
 
 MAX_CALLS_SHOWN = 30
-# Of a parent's calls to one function, up to this many may all be shown. Of more, only a few are.
+# A fan-out is a parent's calls to one function. A larger one than this shows only a few calls.
 MAX_UNFOLDED_FAN_OUT = 8
 SHOWN_OF_FOLDED_FAN_OUT = 3
 
 
-class TreeDrawer:
+class TreeLayout:
     """Holds a run's requests as trees, and what it has counted of each subtree so far."""
 
     def __init__(self, requests: Mapping[str, RequestRecord]) -> None:
@@ -38,7 +38,10 @@ class TreeDrawer:
     def branch_head(self, request: RequestRecord) -> RequestRecord:
         """The furthest caller that a request holds up. An async call or a retry begins a branch."""
         lineage = self.lineage(request)
-        return next((call for call in reversed(lineage) if not is_waited_for(call)), lineage[0])
+        for call in reversed(lineage):
+            if not is_waited_for(call):
+                return call
+        return lineage[0]
 
     def count_subtree(self, request: RequestRecord) -> Counter[str]:
         """How many of a request and its descendants are "calls", "cold" and "failed"."""
@@ -96,7 +99,7 @@ class TreeDrawer:
         while candidates and (len(shown) < MAX_CALLS_SHOWN or not required <= shown):
             _, call = heappop(candidates)
             shown.add(call.request)
-            for child in _without_excess(sorted(self.trees.children_of(call), key=rank)):
+            for child in _trim_fan_outs(sorted(self.trees.children_of(call), key=rank)):
                 heappush(candidates, (rank(child), child))
         return shown
 
@@ -118,8 +121,8 @@ class TreeDrawer:
         return TreeRow(depth, note, counts["calls"])
 
 
-def _without_excess(children: list[RequestRecord]) -> Iterator[RequestRecord]:
-    """Of each large fan-out, keep the first few."""
+def _trim_fan_outs(children: list[RequestRecord]) -> Iterator[RequestRecord]:
+    """Keeps only the first few calls of each large fan-out."""
     sizes = Counter(child.function for child in children)
     seen: Counter[str] = Counter()
     for child in children:
@@ -132,7 +135,7 @@ def _without_excess(children: list[RequestRecord]) -> Iterator[RequestRecord]:
 def _row_of(call: RequestRecord, depth: int, root: RequestRecord, is_critical: bool) -> TreeRow:
     return TreeRow(
         depth=depth,
-        note=", ".join(_marks_of(call)),
+        note=", ".join(_notes_on(call)),
         request=call.request,
         function=call.function,
         start=call.start,
@@ -143,7 +146,7 @@ def _row_of(call: RequestRecord, depth: int, root: RequestRecord, is_critical: b
     )
 
 
-def _marks_of(call: RequestRecord) -> Iterator[str]:
+def _notes_on(call: RequestRecord) -> Iterator[str]:
     if call.origin in (Origin.TIMER, Origin.RETRY):
         yield call.origin
     elif call.is_async:

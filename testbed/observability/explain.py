@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from math import inf
 
 from testbed.api.models import Explanation
-from testbed.observability.call_tree import TreeDrawer
+from testbed.observability.call_tree import TreeLayout
 from testbed.observability.explain_chain import ChainWriter
 from testbed.observability.explain_container import (
     MIN_MENTIONED_S,
@@ -46,8 +46,8 @@ class Explainer:
     parents_of_unanswered: Sequence[str] = ()  # the parent of each call that has not ended
 
     @cached_property
-    def _drawer(self) -> TreeDrawer:
-        return TreeDrawer(self.history.requests)
+    def _layout(self) -> TreeLayout:
+        return TreeLayout(self.history.requests)
 
     @cached_property
     def lifetimes_of(self) -> Callable[[str], Lifetimes]:
@@ -59,7 +59,7 @@ class Explainer:
         self, request: RequestRecord, client_latency_ms: float | None = None
     ) -> Explanation:
         writer = _ExplanationWriter(self, request)
-        chain = ChainWriter(self._drawer, request)
+        chain = ChainWriter(self._layout, request)
         sentences_by_title = {
             "The caller": chain.caller(),
             "On arrival": writer.containers_on_arrival(),
@@ -72,7 +72,7 @@ class Explainer:
             "The chain": chain.summary(self.parents_of_unanswered),
         }
         parts = _paragraphs(sentences_by_title)
-        return Explanation(request.request, writer.headline(), parts, self._drawer.rows(request))
+        return Explanation(request.request, writer.headline(), parts, self._layout.rows(request))
 
     def explain_container(self, container: ContainerHistory) -> Explanation:
         writer = ContainerWriter(self.history, container, self.format_time)
@@ -357,7 +357,7 @@ class _ExplanationWriter:
 
 
 def slowest_requests(requests: Iterable[RequestRecord], count: int) -> list[RequestRecord]:
-    """Those of the load come first, since their trees show the calls that they made."""
+    """Requests from the load come first, since their trees show the calls that they made."""
 
     def rank(request: RequestRecord) -> tuple[bool, float]:
         return request.origin is Origin.LOAD, request.at - request.arrived_at

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from testbed.observability.call_tree import TreeDrawer
+from testbed.observability.call_tree import TreeLayout
 from testbed.observability.critical_path import is_waited_for, own_wait_s
 from testbed.scheduling.core.outcomes import COLD_STARTS, ErrorKind, Origin, Start
 from testbed.scheduling.core.records import RequestRecord
@@ -14,11 +14,11 @@ READY_STARTS = (Start.WARM, Start.RESUMED)
 class ChainWriter:
     """Writes about one request. Each public method writes one part of its explanation."""
 
-    def __init__(self, drawer: TreeDrawer, request: RequestRecord) -> None:
-        self._drawer = drawer
-        self._trees = drawer.trees
+    def __init__(self, layout: TreeLayout, request: RequestRecord) -> None:
+        self._layout = layout
+        self._trees = layout.trees
         self._request = request
-        self._lineage = drawer.lineage(request)
+        self._lineage = layout.lineage(request)
         self._parent = self._lineage[-2] if len(self._lineage) > 1 else None
 
     def caller(self) -> Iterator[str]:
@@ -44,7 +44,7 @@ class ChainWriter:
 
     def summary(self, parents_of_unanswered: Sequence[str]) -> Iterator[str]:
         root = self._lineage[0]
-        counts = self._drawer.count_subtree(root)
+        counts = self._layout.count_subtree(root)
         if counts["calls"] > 1:
             failed = f", and {counts['failed']:,} failed" if counts["failed"] else ""
             yield (
@@ -76,7 +76,7 @@ class ChainWriter:
         )
 
     def _describe_critical_path(self) -> Iterator[str]:
-        head = self._drawer.branch_head(self._request)
+        head = self._layout.branch_head(self._request)
         path = self._trees.critical_path(head)
         if len(path) == 1:
             yield f"{head.request} waited for no other call."

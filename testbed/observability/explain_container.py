@@ -1,4 +1,4 @@
-"""The sentences about one container: why it was launched, what it served, and why it went."""
+"""The sentences about one container: why it was launched and removed, and what it served."""
 
 from collections.abc import Callable, Iterator
 from math import inf

@@ -46,7 +46,7 @@ class ContainerHistory:
     took_stem_cell: bool = False
     removed_at: float = inf
     removal_reason: str = ""  # a `ColdReason`
-    removal_rule: str = ""  # the policy's own words for why it went
+    removal_rule: str = ""  # the policy's own words for why it was removed
     was_lost_in_restart: bool = False
     claimed_by: "ContainerHistory | None" = None  # the launch that claimed its memory
 

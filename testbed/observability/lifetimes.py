@@ -20,7 +20,8 @@ class Lifetimes:
 
     def __init__(self, containers: Sequence[ContainerHistory]) -> None:
         self._containers = containers
-        self._latest_launches = list(accumulate((each.times[0] for each in containers), max))
+        launch_times = (container.times[0] for container in containers)
+        self._latest_launches = list(accumulate(launch_times, max))  # sorted, for bisecting
         self._ends = list(map(_ended_at, containers))
         self._block_ends = [
             max(self._ends[first : first + BLOCK_SIZE])
@@ -43,10 +44,10 @@ class Lifetimes:
                 if self._ends[position] >= start:
                     yield self._containers[position]
 
-    def last_removed(self, by: float, reason: str | None) -> ContainerHistory | None:
-        """The last to be removed by that time for this reason, or for any if that is None."""
+    def last_removed(self, until: float, reason: str | None) -> ContainerHistory | None:
+        """The last container removed by that time for this reason. None stands for any reason."""
         removed = self._removed[reason]
-        count = bisect_right(removed, by, key=removed_at)
+        count = bisect_right(removed, until, key=removed_at)
         return removed[count - 1] if count else None
 
 

@@ -18,7 +18,7 @@ def encode_csv(header: Iterable[object], rows: Iterable[Iterable[object]]) -> by
 
 
 def encode_spreadsheet(header: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
-    """Like `as_csv`, but escapes the cells that a spreadsheet would run as formulas."""
+    """Like `encode_csv`, but escapes the cells that a spreadsheet would run as formulas."""
     return encode_csv(_escape_formulas(header), (_escape_formulas(row) for row in rows))
 
 

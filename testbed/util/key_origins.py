@@ -11,7 +11,8 @@ class KeyOrigins:
     path: Path
     lines: dict[KeyPath, int]
     flags: dict[KeyPath, str] = field(default_factory=dict)  # as typed, and in that order
-    replaced_flags: dict[str, str] = field(default_factory=dict)  # to the flag that replaced each
+    # Maps each flag that no longer sets anything to the later flag that replaced it.
+    replaced_flags: dict[str, str] = field(default_factory=dict)
 
     def add_flag(self, keys: KeyPath, flag: str) -> None:
         covered = [earlier for earlier in self.flags if starts_with(earlier, keys)]

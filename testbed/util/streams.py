@@ -1,4 +1,4 @@
-"""Keeps users' text from driving the terminal, whichever code prints it."""
+"""Escapes the terminal control sequences in users' text, whichever code prints it."""
 
 import sys
 from io import TextIOWrapper

@@ -15,7 +15,7 @@ UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """Writes as escapes the characters that could drive a terminal, or disguise other text."""
+    """Escapes the characters that could control a terminal, or disguise other text."""
     return UNPRINTABLE.sub(_escape, text)
 
 
@@ -47,7 +47,10 @@ def plural(count: int, noun: str) -> str:
 
 
 def format_list(items: Iterable[str], comma: str = ", ", most: int = 5, word: str = "and") -> str:
-    """Gives "a, b and c". A list of more than `most` items ends in "and 7 more"."""
+    """Gives "a, b and c". A list of more than `most` items ends in "and 7 more".
+
+    With any other `comma`, the last item is joined like the rest: "a; b; c".
+    """
     shown = list(items)
     if len(shown) > most:
         hidden_count = len(shown) - (most - 1)

@@ -14,7 +14,7 @@ TERM = re.compile(rf"\+?({NUMBER})\s*([^\W\d_]*)\s*")
 CLOCK = re.compile(r"(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)")
 ISO_8601_DURATION = re.compile(r"P(?:([0-9]+[DW])|([0-9]+D)?T(.+))")
 
-SECONDS_BY_NAMES = {
+SECONDS_BY_SYNONYMS = {
     "ns nsec nanos nanosecond": "1e-9",
     "us \u00b5s \u03bcs usec micros microsecond": "1e-6",
     "ms msec milli millisec millisecond": "1e-3",
@@ -26,7 +26,9 @@ SECONDS_BY_NAMES = {
     "y yr year": "31536000",
 }
 SECONDS_BY_NAME = {
-    name: Decimal(seconds) for names, seconds in SECONDS_BY_NAMES.items() for name in names.split()
+    name: Decimal(seconds)
+    for names, seconds in SECONDS_BY_SYNONYMS.items()
+    for name in names.split()
 }
 TIME_UNITS = {unit: SECONDS_BY_NAME[unit] for unit in ("h", "m", "s", "ms")}
 
@@ -62,20 +64,20 @@ def advise_size(text: str) -> str:
     if not unit and number < SIZE_UNITS["Mi"]:  # hardly meant as bytes
         mebibytes = _in_size_units(number * SIZE_UNITS["Mi"], like="m")
         advice = f"{problem}; write {mebibytes} if you mean mebibytes"
-        return (
-            advice if size < SIZE_UNITS["Ki"] else f"{advice}, or {_in_size_units(size)} if bytes"
-        )
+        if size < SIZE_UNITS["Ki"]:
+            return advice
+        return f"{advice}, or {_in_size_units(size)} if bytes"
     return f"{problem}; write {_in_size_units(size, like=prefix)}"
 
 
 def advise_duration(text: str) -> str:
     problem = f"the duration {text} needs one of the units ms, s, m and h"
     number, unit = _split(text)
-    if number is not None and not unit and (spelling := _spell(number, "s")):
+    if number is not None and not unit and (spelling := _format_quantity(number, "s")):
         return f"{problem}; write {spelling} if you mean seconds"
 
     clock = CLOCK.fullmatch(text.strip()) if len(text) <= MAX_CHARS else None
-    seconds = _add_up(f"{clock[1] or 0}h{clock[2]}m{clock[3]}s" if clock else text)
+    seconds = _total_seconds(f"{clock[1] or 0}h{clock[2]}m{clock[3]}s" if clock else text)
     spelling = None if seconds is None else _in_units(seconds, TIME_UNITS)
     if seconds is None or spelling is None:
         return _describe_unreadable(text, "a duration, such as 250ms, 10s, 2m or 1h")
@@ -83,12 +85,13 @@ def advise_duration(text: str) -> str:
         return f"{problem}; write {spelling} for minutes and seconds, or {as_hours} for hours"
     for our_unit, factor in TIME_UNITS.items():
         if number is not None and factor == _seconds_in(unit):  # as in 90min, which stays minutes
-            spelling = _spell(number, our_unit) or spelling
+            spelling = _format_quantity(number, our_unit) or spelling
     return f"{problem}; write {spelling}"
 
 
 def advise_cpu(text: str) -> str:
-    number, unit = _split(re.sub(r"(?<=[a-zA-Z]) (?=[a-zA-Z])", "", text))
+    with_words_joined = re.sub(r"(?<=[a-zA-Z]) (?=[a-zA-Z])", "", text)  # as in "500 milli cores"
+    number, unit = _split(with_words_joined)
     match = CPU_UNIT.fullmatch(unit)
     if number is None or match is None:
         return _describe_unreadable(text, "an amount of CPU, such as 2 or 500m")
@@ -104,7 +107,7 @@ def advise_cpu(text: str) -> str:
 def _describe_unreadable(text: str, expected: str) -> str:
     shown = text if len(text) <= MAX_CHARS else f"{text[:MAX_CHARS]}..."
     problem = f"{shown!r} is not {expected}"
-    if text == "None":
+    if text == "None":  # The key had no value.
         return f"this needs {expected}"
     if re.match(r"-[0-9.]", text):
         return f"{problem}; it cannot be negative"
@@ -118,7 +121,7 @@ def _split(text: str) -> tuple[Decimal | None, str]:
     return (Decimal(match[1]), match[2].lower()) if match else (None, "")
 
 
-def _add_up(text: str) -> Decimal | None:
+def _total_seconds(text: str) -> Decimal | None:
     """The seconds in a text such as 2d, 1h30m or PT5M."""
     text = text.strip()
     if iso := ISO_8601_DURATION.fullmatch(text):
@@ -141,7 +144,7 @@ def _seconds_in(unit: str) -> Decimal | None:
 def _in_size_units(size: Decimal, like: str | None = None) -> str | None:
     """Keeps the user's own prefix, `like`, if we have a unit for it."""
     unit = f"{like[0].upper()}i" if like else ""
-    if unit in SIZE_UNITS and (spelling := _spell(size / SIZE_UNITS[unit], unit)):
+    if unit in SIZE_UNITS and (spelling := _format_quantity(size / SIZE_UNITS[unit], unit)):
         return spelling
     return _in_units(Decimal(int(size)), SIZE_UNITS)
 
@@ -151,11 +154,11 @@ def _in_units(amount: Decimal, units: Mapping[str, Decimal]) -> str | None:
     for unit, factor in units.items():
         number = amount / factor
         if number == number.to_integral_value():
-            return _spell(number, unit)
-    return _spell(number, unit)
+            return _format_quantity(number, unit)
+    return _format_quantity(number, unit)
 
 
-def _spell(number: Decimal, unit: str) -> str | None:
+def _format_quantity(number: Decimal, unit: str) -> str | None:
     """None if the number has more digits than we would accept."""
     digits = f"{number.normalize():f}"
     if any(len(part) > MAX_DIGITS for part in digits.split(".")):

@@ -80,8 +80,8 @@ class YamlFile:
         stands for every entry of `load` that has a `rate`.
         """
         if WILDCARD in steps[1:-1]:
-            at = steps.index(WILDCARD, 1)
-            section, rest = steps[:at], steps[at + 1 :]
+            wildcard_index = steps.index(WILDCARD, 1)
+            section, rest = steps[:wildcard_index], steps[wildcard_index + 1 :]
             for position in self._positions_with_key(section, rest[0]):
                 self.override([*section, str(position), *rest], value, origin)
         else:
@@ -143,9 +143,12 @@ class YamlFile:
             except BadInputError as error:
                 raise self.error(keys, error) from None
         if isinstance(data, list | tuple | set):
-            lists = (other for other in kinds if isinstance(other, inspect.ListType))
-            item_kind = next((other.item_type for other in lists), ANY)
-            return [self._resolve(item_kind, item, (*keys, at)) for at, item in enumerate(data)]
+            lists = [member for member in kinds if isinstance(member, inspect.ListType)]
+            item_kind = lists[0].item_type if lists else ANY
+            return [
+                self._resolve(item_kind, item, (*keys, position))
+                for position, item in enumerate(data)
+            ]
         if isinstance(data, dict):
             return self._resolve_mapping(kinds, data, keys)
         return data
@@ -207,8 +210,8 @@ class YamlFile:
         if self._is_generated and not self.origins.flag_that_set(keys):
             is_text = isinstance(value, float) and not NUMBER_FOR_PYYAML.fullmatch(text)
             return text if is_text else value
-        if doubt := yaml_scalars.describe_doubt(text, value):
-            self._warn(keys, doubt)
+        if ambiguity := yaml_scalars.describe_ambiguity(text, value):
+            self._warn(keys, ambiguity)
         return value
 
     def _warn(self, keys: KeyPath, problem: str) -> None:

@@ -67,7 +67,7 @@ def as_json_key(text: str) -> int | float | str:
     return number if str(number) == text else text
 
 
-def describe_doubt(text: str, value: object) -> str | None:
+def describe_ambiguity(text: str, value: object) -> str | None:
     """A warning, if the writer may have meant another type than `as_json_value` chose."""
     if text.lower() in OLD_BOOLEANS:
         boolean = str(as_boolean(text)).lower()

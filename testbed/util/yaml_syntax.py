@@ -1,4 +1,4 @@
-"""Parses YAML or JSON into lists, dicts and text, and explains the usual slips of syntax."""
+"""Parses YAML or JSON into lists, dicts and text, and explains the usual syntax mistakes."""
 
 import json
 import re
@@ -157,7 +157,7 @@ def _is_blank(node: yaml.Node) -> bool:
 
 
 def _check_key(key: yaml.Node, value: yaml.Node) -> None:
-    """Refuses the slips that are valid YAML, but give a key that nobody meant."""
+    """Refuses the mistakes that are valid YAML, but give a key that nobody meant."""
     if key.tag != UNQUOTED_TAG or not isinstance(key, yaml.ScalarNode):
         return
     line = _line_of(key)
@@ -207,7 +207,7 @@ def _explain(error: Exception, text: str) -> YamlSyntaxError:
         problem = f"the control character U+{ord(text[error.position]):04X} is not allowed"
         return YamlSyntaxError(line, f"{problem}; delete it, and save the file as UTF-8")
 
-    # A key with an odd space after it runs on into the next line, which then takes the blame.
+    # A key with an odd space after it runs on into the next line, where the error is reported.
     lines = text.split("\n")
     for number in (line, first_line, line - 1):
         if 0 < number <= len(lines) and (lookalike := describe_lookalike(lines[number - 1])):

@@ -17,7 +17,7 @@ const HOVER_REACH_PX = 40;
 const threeDigits = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 const linePath = (points) => `M${points.map(({ xPx, yPx }) => `${xPx},${yPx}`).join("L")}`;
 // A log axis has no place for zero.
-const hasPlace = ({ xPx, yPx }) => Number.isFinite(xPx) && Number.isFinite(yPx);
+const isDrawable = ({ xPx, yPx }) => Number.isFinite(xPx) && Number.isFinite(yPx);
 
 // A plot of named series, with a legend that hides and shows them. A subclass also provides
 // `symbol(series)`, which draws a series' sample in the legend, centred on the origin.
@@ -45,7 +45,7 @@ class SeriesPlot extends Plot {
   }
 
   // Spreads the series evenly between -0.5 and 0.5.
-  placeOf(series) {
+  offsetOf(series) {
     return (this.chart.series.indexOf(series) + 0.5) / this.chart.series.length - 0.5;
   }
 
@@ -165,7 +165,7 @@ class LinePlot extends SeriesPlot {
       const y = series.y[index];
       return { series, x, y, xPx: this.x.toPx(x), yPx: this.y.toPx(y) };
     });
-    return points.filter(hasPlace);
+    return points.filter(isDrawable);
   }
 
   #line(series, path) {
@@ -352,7 +352,7 @@ class IntervalPlot extends RowPlot {
   // The series are spread over the middle of a row, so that their intervals do not overlap.
   #offsetInRow(series) {
     const spread = 0.55; // in rows
-    return spread * this.placeOf(series);
+    return spread * this.offsetOf(series);
   }
 }
 

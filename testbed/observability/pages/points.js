@@ -2,12 +2,12 @@
 // Draws the chart of kind "points": labelled points in order, their bands, and lines at limits.
 
 const POINT_PX = { radius: 7, ring: 10, labelGap: 13, labelHeight: 14 };
-const ROOM_TO_SPARE = 0.1; // of an axis, so that the outermost labels fit
+const AXIS_PADDING = 0.1; // of an axis, so that the outermost labels fit
 const NAME_SPREAD = 0.35; // of the distance between two names
 const MAX_LABEL_SHIFTS = 6;
 const MAX_LABEL_WIDTH_PX = 160;
 
-const overlap = (a, b) => (
+const boxesOverlap = (a, b) => (
   a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom
 );
 
@@ -80,12 +80,12 @@ class PointPlot extends SeriesPlot {
     if (axis === "y") values.push(...this.visibleValues("low"), ...this.visibleValues("high"));
     if (this.chart[axis].is_log) return rangeAround(values, true);
     const high = Math.max(0, ...values) || 1;
-    return [-high * ROOM_TO_SPARE / 2, high * (1 + ROOM_TO_SPARE)];
+    return [-high * AXIS_PADDING / 2, high * (1 + AXIS_PADDING)];
   }
 
   #pointsOf(series) {
     // Along an axis of names the series stand side by side, so that equal values all show.
-    const offset = this.chart.x.names.length ? NAME_SPREAD * this.placeOf(series) : 0;
+    const offset = this.chart.x.names.length ? NAME_SPREAD * this.offsetOf(series) : 0;
     const points = series.x.map((x, index) => {
       const y = series.y[index];
       const position = { xPx: this.x.toPx(x + offset), yPx: this.y.toPx(y) };
@@ -93,7 +93,7 @@ class PointPlot extends SeriesPlot {
       const look = { label: series.labels[index], style: series.styles[index] };
       return { series, x, y, ...position, ...band, ...look };
     });
-    return points.filter(hasPlace);
+    return points.filter(isDrawable);
   }
 
   #visiblePoints() {
@@ -153,7 +153,7 @@ class PointPlot extends SeriesPlot {
     return [line, svgElement("text", { class: "limit", ...position, fill: PALETTE.ink }, label)];
   }
 
-  // Each label takes the nearest free place beside its point. The ringed point chooses first.
+  // Each label takes the nearest free place beside its point. The ringed point is labelled first.
   #labels(points) {
     const { radius } = POINT_PX;
     const taken = points.map(({ xPx, yPx }) => (
@@ -164,7 +164,7 @@ class PointPlot extends SeriesPlot {
     return labelled.flatMap((point) => {
       const text = shortenToFit(point.label, MAX_LABEL_WIDTH_PX);
       const places = this.#placesBeside(point, textWidthPx(text));
-      const place = places.find((box) => !taken.some((other) => overlap(box, other)));
+      const place = places.find((box) => !taken.some((other) => boxesOverlap(box, other)));
       if (!place) return []; // The tooltip still names the point.
       taken.push(place);
       const position = { x: place.left, y: (place.top + place.bottom) / 2, dy: "0.35em" };

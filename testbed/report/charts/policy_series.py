@@ -9,8 +9,8 @@ from testbed.report.charts.model import Series
 def as_policies(all_series: list[Series]) -> list[Series]:
     """Takes a series for each policy, in the report's order, and sets its colour and pattern.
 
-    A series without data is left out, but it keeps its turn, so that the others look as they do
-    in every other chart.
+    A series without data is left out, but it still uses up a colour, so that the others look as
+    they do in every other chart.
     """
     colours = policy_colours(len(all_series))
     return [

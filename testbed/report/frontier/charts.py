@@ -23,8 +23,8 @@ def _chart(frontier: Frontier, metric: str) -> Chart:
     series = as_policies([_series(frontier, curve, metric) for curve in frontier.curves])
     if metric == COLD_STARTS and frontier.foresight:
         series.append(_foresight_series(frontier))
-    memories = [memory for one in series for memory in one.x]
-    values = [float(value) for one in series for value in one.y]
+    memories = [memory for line in series for memory in line.x]
+    values = [float(value) for line in series for value in line.y]
     title = text.METRIC_TITLES[metric]
     return Chart(
         name=file_name(metric),
@@ -59,10 +59,11 @@ def _series(frontier: Frontier, curve: str, metric: str) -> Series:
 
 
 def _foresight_series(frontier: Frontier) -> Series:
-    """Foresight begins at almost no memory, and all of it would squeeze the policies aside."""
+    """The curve begins at almost no memory, so it is cut to the policies' part of the axis."""
     x, y = map(list, zip(*text.foresight_trade_off(frontier), strict=True))
     least_gib_s = min((point.idle_gib_s for point in frontier.points), default=0)
-    first = max(0, min(bisect_right(x, least_gib_s), len(x) - 1) - 1)
+    last_at_or_below = bisect_right(x, least_gib_s) - 1
+    first = max(0, min(last_at_or_below, len(x) - 2))  # A line needs two points.
     return Series(text.FORESIGHT, INK, x[first:], y[first:], has_markers=len(x) == 1, pattern=SOLID)
 
 
@@ -71,8 +72,10 @@ def _suits_log_axis(values: list[float]) -> bool:
 
 
 def _caption(frontier: Frontier) -> str:
-    sentences = ["Lower and further left is better. Each point is one value of a policy's setting."]
-    sentences.append("Upright lines mark the memory of a 1-minute and a 20-minute keep-alive.")
+    sentences = [
+        "Lower and further left is better. Each point is one value of a policy's setting.",
+        "Upright lines mark the memory of a 1-minute and a 20-minute keep-alive.",
+    ]
     if len(frontier.seeds) > 1:
         sentences.append("A band runs from the least to the most in any seed.")
     if any(point.failed for point in frontier.points):

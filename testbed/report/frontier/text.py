@@ -31,7 +31,7 @@ class Level(NamedTuple):
     """An amount of idle memory at which the policies are compared."""
 
     idle_gib_s: float
-    keep_alives: list[str]  # the references that hold just this much
+    keep_alives: list[str]  # the reference keep-alives that hold exactly this much
 
 
 def title(frontier: Frontier) -> str:
@@ -42,7 +42,7 @@ def title(frontier: Frontier) -> str:
 
 
 def levels_of(frontier: Frontier) -> list[Level]:
-    """The two references, and amounts in even ratios over the span that the curves cover."""
+    """The memory of the two reference keep-alives, and log-spaced amounts along the curves."""
     references = frontier.keep_alives
     if not references:
         return []
@@ -68,7 +68,7 @@ def level_tables(frontier: Frontier) -> list[TextTable]:
 
 
 def answers(frontier: Frontier) -> Iterator[str]:
-    """Who has the fewest cold starts with the memory of each reference."""
+    """Which policy has the fewest cold starts with the memory of each reference keep-alive."""
     for level in levels_of(frontier):
         values = _values_at(frontier, COLD_STARTS, level)
         if level.keep_alives and values:

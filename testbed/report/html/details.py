@@ -142,7 +142,7 @@ def _function_rows(requests: RequestColumns) -> list[list[str]]:
         rows = rows_by_function[name]
         ok_rows = rows[requests.were_ok[rows]]
         recorded_ok_rows = ok_rows[requests.recorded[ok_rows]]
-        # numpy sorts much faster than `Distribution.of` would.
+        # Sorting with numpy first makes the sort in `Distribution.of` quick.
         latency = Distribution.of(np.sort(requests.latency_ms[ok_rows]).tolist())
         wait = Distribution.of(requests.wait_ms[recorded_ok_rows].tolist())
         counts = [len(rows), len(rows) - len(ok_rows), cold_starts[name]]

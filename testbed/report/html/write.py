@@ -12,7 +12,8 @@ from testbed.report.saved.run import RunRecords
 from testbed.results.folder import REPORT_FILE, save_files
 from testbed.util.text import printable
 
-MAX_EXPLANATIONS_IN_PAGE = 2_000  # The runs share this limit equally, and the next.
+# The runs share these limits equally.
+MAX_EXPLANATIONS_IN_PAGE = 2_000
 MAX_TREE_ROWS_IN_PAGE = 10_000
 
 
@@ -58,4 +59,5 @@ def _explanations(records: RunRecords, run_count: int) -> dict[str, Explanation]
 
 
 def _slowest_chain(records: RunRecords) -> Explanation | None:
-    return next(map(records.explain, records.run.requests.slowest_chain), None)
+    rows = records.run.requests.slowest_chain
+    return records.explain(rows[0]) if len(rows) else None

@@ -16,7 +16,7 @@ from testbed.results.rows import CSV_HEADER, OK
 from testbed.util.errors import BadInputError
 
 SLOWEST_IN_REPORT = 6
-RESTORE = "restore the original file, or repeat the run"
+RESTORE_ADVICE = "restore the original file, or repeat the run"
 SPACE_BESIDE_COMMA = re.compile(r" +, *|, +")
 QUOTED_EMPTY_CELL = re.compile(r',""(?=,)')
 NUMBER_COLUMNS = (
@@ -107,7 +107,7 @@ class RequestColumns:
         return self.slowest(1, among=began_chain)
 
     def slowest(self, count: int, among: BoolArray | bool = True) -> RowIndexes:
-        """Those of the load come first, since their trees show the calls that they made."""
+        """Requests from the load come first, since their trees show the calls that they made."""
         measured = self.counted & self.recorded & among
         of_load = self._slowest_of(measured & self.of_load, count)
         others = self._slowest_of(measured & ~self.of_load, count)
@@ -161,13 +161,16 @@ def read_requests(path: Path) -> RequestColumns:
             _parse_block(block, header, index_by_function) for block in chain([first_rows], blocks)
         ]
     except ValueError as error:
-        raise BadInputError(f"{path} is not as testbed wrote it: {error}; {RESTORE}") from None
+        raise BadInputError(
+            f"{path} is not as testbed wrote it: {error}; {RESTORE_ADVICE}"
+        ) from None
 
     columns = {}
     for name in list(parsed_blocks[0]):
         # Taking the pieces out frees them, so that only one column is ever in memory twice.
         columns[name] = np.concatenate([block.pop(name) for block in parsed_blocks])
-    if (np.diff(columns["intended_s"]) < 0).any():  # someone has sorted the file by another column
+    # Someone may have sorted the file by another column. Comparing lengths puts r9 before r10.
+    if (np.diff(columns["intended_s"]) < 0).any():
         ids = columns["ids"]
         order = np.lexsort((ids, np.char.str_len(ids), columns["intended_s"]))
         columns = {name: column[order] for name, column in columns.items()}
@@ -232,7 +235,9 @@ def _load_rows(block: str, header: list[str]) -> NDArray[Any]:
     # Adjacent empty cells share a comma, so filling them all takes two passes.
     filled = _tidy(block).replace(",,", ",nan,").replace(",,", ",nan,")
     lines = filled.splitlines()
-    types = COLUMN_TYPES | CHAIN_COLUMN_TYPES if _has_chain_columns(header) else COLUMN_TYPES
+    types = dict(COLUMN_TYPES)
+    if _has_chain_columns(header):
+        types.update(CHAIN_COLUMN_TYPES)
     row_type = np.dtype(list(types.items()))
     if not lines:
         return np.empty(0, row_type)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from testbed.experiments.check.run import Check
 from testbed.experiments.compare import Comparison
 from testbed.report.saved.labels import Labels
-from testbed.report.saved.requests import RESTORE
+from testbed.report.saved.requests import RESTORE_ADVICE
 from testbed.report.saved.run import SavedRun, read_run
 from testbed.results.folder import (
     CHECK_FILE,
@@ -43,7 +43,7 @@ def _check_is_whole(path: Path, result: SavedResult) -> None:
     if isinstance(result, Summary):
         return
     if not result.policies or (result.seeds and not result.runs):
-        raise BadInputError(f"{path} has lost its policies or its runs; {RESTORE}")
+        raise BadInputError(f"{path} has lost its policies or its runs; {RESTORE_ADVICE}")
 
 
 def labels_of(result: SavedResult) -> list[str]:

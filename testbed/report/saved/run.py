@@ -9,7 +9,7 @@ import numpy as np
 from testbed.api.models import Explanation
 from testbed.observability.explain import Explainer
 from testbed.observability.history import RunHistory
-from testbed.report.saved.requests import RESTORE, RequestColumns, read_requests
+from testbed.report.saved.requests import RESTORE_ADVICE, RequestColumns, read_requests
 from testbed.results.folder import (
     RECORDS_FILE,
     ROWS_FILE,
@@ -50,7 +50,7 @@ def read_run(folder: Path) -> SavedRun:
         if found != expected:
             raise BadInputError(
                 f"{path} has {found:,} {name}, and {RUN_FILE} counts {expected:,}, "
-                f"so one was cut short or edited; {RESTORE}"
+                f"so one was cut short or edited; {RESTORE_ADVICE}"
             )
     return SavedRun(folder, summary, requests)
 

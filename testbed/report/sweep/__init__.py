@@ -1,5 +1,5 @@
 """A sweep's result for people.
 
-`text` words it for both the terminal and the page. `build` reads a sweep's folder and gathers the
-charts of `charts` and `comparisons`, and `page` writes its report.html.
+`text` puts it into words for both the terminal and the page. `build` reads a sweep's folder and
+gathers the charts of `charts` and `comparisons`, and `page` writes its report.html.
 """

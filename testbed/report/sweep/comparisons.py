@@ -54,7 +54,8 @@ def compare_points(folder: Path, sweep: Sweep, labels: Labels) -> tuple[list[Cha
         except BadInputError as error:  # The rest of the report needs only sweep.json.
             problems.append(f"{about} are left out: {error}")
         for chart in group_charts:
-            name, title = chart.name + group.name_suffix, chart.title + group.title_suffix
+            name = chart.name + group.name_suffix
+            title = chart.title + group.title_suffix
             charts.append(replace(chart, name=name, title=title))
     return charts, problems[:1]
 
@@ -69,7 +70,8 @@ def _groups(sweep: Sweep, labels: Labels) -> list[Group]:
             printable(labels.of(point.policy)): point for point in points if point.value == value
         }
         setting = printable(f"{sweep.key} {labels.of(value)}")
-        groups.append(Group(by_policy, f"-{file_name(f'{number}-{value}')}", f", at {setting}"))
+        slug = file_name(f"{number}-{value}")
+        groups.append(Group(by_policy, name_suffix=f"-{slug}", title_suffix=f", at {setting}"))
     return groups
 
 

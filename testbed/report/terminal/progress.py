@@ -21,7 +21,7 @@ ACTIVITY_REFRESH_S = 1
 class TerminalProgress:
     """Shows each task as a bar in a terminal. Anywhere else, it prints a line now and then.
 
-    Without `has_bars`, a task gets only its first line, since another program has the output.
+    Without `has_bars`, a task gets only its first line, since another program is printing.
     """
 
     def __init__(self, has_bars: bool = True) -> None:

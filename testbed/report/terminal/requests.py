@@ -14,6 +14,11 @@ if TYPE_CHECKING:  # The HTTP client is slow to import.
     from testbed.api.client import InvokeResult
 
 STAGE_TITLES = {"queue": "Queue", "launch": "Launch", "init": "Initialisation", "run": "Run"}
+READABLE_WIDTH = 100
+UNLIMITED_WIDTH = 10**6  # In a pipe, each part stays on one line.
+TITLE_WIDTH = 13
+TREE_HEADERS = ["  Call", "Start", "At", "Wait", "Run"]
+TREE_ALIGNMENTS = "<<>>>"
 
 
 def show_cold_start(console: Console, first: "InvokeResult", second: "InvokeResult") -> None:
@@ -37,11 +42,6 @@ def _start_title(call: "InvokeResult") -> str:
     return "cold (stem cell)" if call.start == Start.PREWARMED else str(call.start)
 
 
-READABLE_WIDTH = 100
-UNLIMITED_WIDTH = 10**6  # In a pipe, each part stays on one line.
-TITLE_WIDTH = 13
-
-
 def show_explanations(console: Console, explanations: list[Explanation]) -> None:
     if not explanations:
         console.print("No request has been answered.")
@@ -60,10 +60,6 @@ def show_explanations(console: Console, explanations: list[Explanation]) -> None
             console.print(paragraph, soft_wrap=True)
         if explanation.tree:
             _show_tree(console, explanation)
-
-
-TREE_HEADERS = ["  Call", "Start", "At", "Wait", "Run"]
-TREE_ALIGNMENTS = "<<>>>"
 
 
 def _show_tree(console: Console, explanation: Explanation) -> None:

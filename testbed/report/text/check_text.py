@@ -63,9 +63,8 @@ def table(check: Check) -> TextTable:
 
 def _metrics_table(check: Check) -> TextTable:
     findings = {finding.figure: finding for finding in check.figures}
-    headers = (
-        ["Figure", "Baseline", "Candidate"] if _has_baseline(check) else ["Figure", "Candidate"]
-    )
+    sides = ["Baseline", "Candidate"] if _has_baseline(check) else ["Candidate"]
+    headers = ["Figure", *sides]
     if findings:
         headers += ["Change", "Tolerance", "Verdict"]
 
@@ -126,15 +125,15 @@ def conclusion(check: Check) -> str:
     if check.verdict is Verdict.FAIL:
         return f"{'; '.join(_failures(check))}."
 
-    lines = metric_lines(check) + expect_lines(check)
-    names = [line.name for line in lines if line.verdict is check.verdict]
-    unsettled = [finding for finding in check.functions if finding.verdict is check.verdict]
-    deciding_names = ", ".join([*map(function_check_text.name_of, unsettled), *names])
     if not check.valid:
         return f"not every run was valid ({problems(check)[0]})."
-    if not deciding_names:
+    findings = [finding for finding in check.functions if finding.verdict is Verdict.INCONCLUSIVE]
+    lines = metric_lines(check) + expect_lines(check)
+    names = [function_check_text.name_of(finding) for finding in findings]
+    names += [line.name for line in lines if line.verdict is Verdict.INCONCLUSIVE]
+    if not names:
         return "no figure could be judged, since no function had calls on both sides."
-    return f"the data cannot tell for {deciding_names}. {_advice_if_inconclusive(check)}"
+    return f"the data cannot tell for {', '.join(names)}. {_advice_if_inconclusive(check)}"
 
 
 def notes(check: Check) -> Iterator[str]:

@@ -74,7 +74,10 @@ def format_usd(amount: float | None) -> str:
         return "-"
     if amount >= 1:
         return f"${amount:,.2f}"
-    return f"${Decimal(f'{amount:#.3g}'):f}" if amount else "$0"
+    if amount == 0:
+        return "$0"
+    three_digits = Decimal(f"{amount:#.3g}")
+    return f"${three_digits:f}"  # A Decimal keeps its trailing zeros, and `f` avoids an exponent.
 
 
 def format_metric(metric: str, value: float | None) -> str:

@@ -76,12 +76,12 @@ def _side_by_side(chart: Chart) -> Chart:
     """Moves each series a little along the axis of names, so that equal values all show."""
     moved = []
     for position, series in enumerate(chart.series):
-        offset = NAME_SPREAD * _place_among(position, len(chart.series))
+        offset = NAME_SPREAD * _offset_of(position, len(chart.series))
         moved.append(replace(series, x=[x + offset for x in series.x]))
     return replace(chart, series=moved)
 
 
-def _place_among(position: int, count: int) -> float:
+def _offset_of(position: int, count: int) -> float:
     """Spreads positions evenly between -0.5 and 0.5."""
     return (position + 0.5) / count - 0.5
 
@@ -131,7 +131,7 @@ def _draw_intervals(axes: Axes, chart: Chart) -> LegendHandles:
     handles = []
     for position, series in enumerate(chart.series):
         # The series are spread over the middle of a row, so that their intervals do not overlap.
-        offset_rows = 0.8 * _place_among(position, len(chart.series))
+        offset_rows = 0.8 * _offset_of(position, len(chart.series))
         y = [row_names.index(str(name)) + offset_rows for name in series.y]
         axes.hlines(y, series.low, series.high, series.colour)
         style = line_style(series, position)
@@ -154,12 +154,14 @@ def _draw_points(axes: Axes, chart: Chart) -> LegendHandles:
         elif not series.is_curve:
             style["linestyle"] = ""
         _draw_spread(axes, series)
-        points = [point for point in _points_of(series) if _has_place(chart, point)]
+        points = [point for point in _points_of(series) if _is_drawable(chart, point)]
         handles += axes.plot([x for x, _ in points], [y for _, y in points], linewidth=0.8, **style)
         for point, point_style in zip(_points_of(series), series.styles, strict=False):
-            if point_style == "hollow" and point in points:
+            if not _is_drawable(chart, point):
+                continue
+            if point_style == "hollow":
                 axes.plot(*point, markerfacecolor="white", **style)
-            elif point_style == "ringed" and point in points:
+            elif point_style == "ringed":
                 axes.plot(
                     *point, "o", color=INK, markersize=7, markeredgewidth=0.8, fillstyle="none"
                 )
@@ -194,7 +196,8 @@ def _points_of(series: Series) -> list[Point]:
     return list(zip(series.x, map(float, series.y), strict=True))
 
 
-def _has_place(chart: Chart, point: Point) -> bool:
+def _is_drawable(chart: Chart, point: Point) -> bool:
+    """A log axis has no place for zero."""
     x, y = point
     return (x > 0 or not chart.x.is_log) and (y > 0 or not chart.y.is_log)
 
@@ -202,7 +205,7 @@ def _has_place(chart: Chart, point: Point) -> bool:
 def _annotate(axes: Axes, chart: Chart) -> None:
     marked = [series for series in chart.series if series.has_markers]
     markers = [point for series in marked for point in _points_of(series)]
-    annotator = Annotator(axes, [point for point in markers if _has_place(chart, point)])
+    annotator = Annotator(axes, [point for point in markers if _is_drawable(chart, point)])
     for limit in chart.limits:
         annotator.label_limit(limit)
 
@@ -210,9 +213,9 @@ def _annotate(axes: Axes, chart: Chart) -> None:
     for series in chart.series:
         styles = series.styles or ["filled"] * len(series.x)
         labels += zip(series.labels, _points_of(series), styles, strict=False)
-    labels.sort(key=lambda label: label[2] != "ringed")  # The ringed point chooses first.
+    labels.sort(key=lambda label: label[2] != "ringed")  # The ringed point is labelled first.
     for text, point, _ in labels:
-        if text and _has_place(chart, point):
+        if text and _is_drawable(chart, point):
             annotator.label_point(text, point)
 
 
