@@ -29,7 +29,7 @@ class WaitTimeoutError(UnavailableError):
 class InvokeResult(msgspec.Struct):
     """The reply to a call that the scheduler accepted, whether or not the call succeeded."""
 
-    request_id: str  # the request's id
+    request_id: str
     start: str | None  # how its container started, or None if it reached no container
     cold_reason: str | None
     timings_ms: dict[str, float]  # by stage, as the scheduler measured them
@@ -125,9 +125,9 @@ class Client:
         headers = response.headers
         if models.REQUEST_ID_HEADER not in headers:
             raise self._api.error_from(response)
-        failure = (
-            None if response.is_success else self._api.decode(models.ErrorReply, response).error
-        )
+        failure = None
+        if not response.is_success:
+            failure = self._api.decode(models.ErrorReply, response).error
         return InvokeResult(
             request_id=headers[models.REQUEST_ID_HEADER],
             start=headers.get(models.START_HEADER),

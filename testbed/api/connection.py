@@ -60,7 +60,7 @@ class Connection:
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
             if method == "GET":
-                # A killed scheduler drops its connections, and a new connection waits for the next.
+                # Retry once: a killed scheduler drops its connections, and its successor answers.
                 with suppress(*HUNG_UP, httpx.ConnectError):
                     return self._http.request(method, self.url + path, **options)
             return self._http.request(method, self.url + path, **options)

@@ -1,4 +1,4 @@
-"""Where a scheduler is, its secret, and how to know it. The environment can give all three."""
+"""A scheduler's URL, token and certificate fingerprint, which the environment can give."""
 
 import os
 import ssl
@@ -74,7 +74,7 @@ class Endpoint:
 
     @cached_property
     def anchor(self) -> str:
-        """The certificate that has the fingerprint, if there is one. The scheduler is asked."""
+        """The pinned certificate, fetched from the scheduler, or "" without a fingerprint."""
         return fetch_anchor(self._address, self.fingerprint) if self.fingerprint else ""
 
     @cached_property
@@ -96,8 +96,8 @@ class Endpoint:
         return variables | {name: "" for name in NO_JOIN_TOKEN if os.environ.get(name)}
 
     def variables_in_another_folder(self) -> dict[str, str]:
-        """As `variables`, for a process in which a relative path would lead nowhere."""
-        names = filter(os.environ.get, CA_FILE_VARIABLES)
+        """As `variables`, with absolute CA paths for a process in another working directory."""
+        names = [name for name in CA_FILE_VARIABLES if os.environ.get(name)]
         paths = {name: os.path.abspath(os.environ[name]) for name in names}  # noqa: PTH100
         return self.variables() | paths
 

@@ -117,9 +117,10 @@ class AccessControl:
 
 
 def _is_from_foreign_page(headers: Mapping[str, str]) -> bool:
-    """A link or an image sends no Origin, and a page can withhold its address altogether.
+    """Whether a web page on another site made the request.
 
-    The browser still says in Sec-Fetch-Site how the page relates to the gateway.
+    A link or an image sends no Origin, and a page can withhold its address altogether. The browser
+    still says in Sec-Fetch-Site how the page relates to the gateway.
     """
     page = PAGE_URL.match(headers.get("Origin") or headers.get("Referer", ""))
     if page:

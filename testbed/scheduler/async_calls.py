@@ -43,7 +43,7 @@ from testbed.scheduling.core.specs import GangSpec
 from testbed.util.text import plural
 
 MAX_UNFINISHED = 10_000
-# Retries can wait for hours, so they must leave some of the budget to other calls.
+# Retries can wait for hours, so they must leave memory for the bodies of other calls.
 MAX_UNFINISHED_BYTES = MAX_HELD_BYTES // 2
 BUSY_KINDS = frozenset({ErrorKind.THROTTLED, ErrorKind.QUEUE_FULL})
 
@@ -85,7 +85,7 @@ class AsyncCalls:
         self._store = CallStore(runner.database)
         self._results = ResultStore(runner.database)
         self._unfinished_bytes = 0
-        # An outcome waits here for a turn of the loop, so as not to interrupt the core.
+        # Outcomes wait here for the next turn of the loop, because the core is not re-entrant.
         self._answered = deque[tuple[AsyncCall, Outcome]]()
         # The calls that wait because their function was busy: by function and id, oldest first.
         self._throttled: dict[str, dict[str, AsyncCall]] = {}
@@ -127,7 +127,7 @@ class AsyncCalls:
     def take_over(
         self, attempt: PendingCall, so_far: RequestRecord, hooks: CallHooks, needs_token: bool
     ) -> AsyncCall:
-        """Accept a request that the core has already, or raise `RefusedError`."""
+        """Make an async call of a request that the core already has, or raise `RefusedError`."""
         progress = Progress(
             attempt.request, Caller(so_far.origin, so_far.parent), so_far.arrived_at
         )
@@ -139,15 +139,15 @@ class AsyncCalls:
         return call
 
     def load(self, hook_factories: Mapping[str, HooksFactory]) -> list[AsyncCall]:
-        """Take up the calls of the scheduler before this one. None of them is started."""
-        for call_id, stored, changing in self._store.load():
-            progress = changing.progress
+        """Restore the previous scheduler's unfinished calls, without starting them."""
+        for call_id, stored, stored_progress in self._store.load():
+            progress = stored_progress.progress
             attempt = self._runner.new_call(
                 stored.function, stored.payload, stored.options, progress.request, call_id
             )
             hooks = ONE_ATTEMPT
             if stored.hooks != ONE_ATTEMPT.kind:
-                hooks = hook_factories[stored.hooks](stored.function, changing.hooks_state)
+                hooks = hook_factories[stored.hooks](stored.function, stored_progress.hooks_state)
             call = AsyncCall(
                 call_id, attempt, hooks, stored.needs_token, stored.arrived_at, progress
             )
@@ -283,7 +283,8 @@ class AsyncCalls:
 
         # A call that ran has freed a slot, so the oldest throttled call is retried now.
         if outcome.record.start is not None and function in self._throttled:
-            self._try_again(next(iter(self._throttled[function].values())))
+            oldest = next(iter(self._throttled[function].values()))
+            self._try_again(oldest)
         if delay_s is not None:
             self.await_retry(call)
 
@@ -300,9 +301,10 @@ class AsyncCalls:
         call.retry.cancel()
         call.retry = None
         last = call.attempt
-        in_line = self._throttled.get(last.function, {})
-        if in_line.pop(call.id, None) and not in_line:
-            del self._throttled[last.function]
+        throttled = self._throttled.get(last.function, {})
+        throttled.pop(call.id, None)
+        if not throttled:
+            self._throttled.pop(last.function, None)
 
         call.attempt = self._runner.new_call(
             last.function, last.payload, last.options, first_request=call.id

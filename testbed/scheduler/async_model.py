@@ -1,4 +1,4 @@
-"""An unfinished async call, and the hooks by which an API shapes its calls."""
+"""An unfinished async call, and the hooks by which an API retries it and acts on its end."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from testbed.scheduling.core.specs import GangSpec
 
 
 class CallHooks:
-    """What an API does about one async call. By default there is one attempt, and no more."""
+    """An API's retry policy and completion hook for one call. The default never retries."""
 
     kind: ClassVar[str] = "plain"  # It is stored, and says which factory restores the hooks.
 
@@ -37,7 +37,7 @@ class CallHooks:
 
 ONE_ATTEMPT = CallHooks()
 
-# Makes a call's hooks again, from the name of its function and their stored state.
+# Restores a call's hooks from the name of its function and their stored state.
 HooksFactory = Callable[[str, Raw], CallHooks]
 
 
@@ -53,7 +53,7 @@ class Progress(Struct):
 
     request: str  # the id of its latest attempt
     caller: Caller
-    arrived_at: float  # when that attempt did
+    arrived_at: float  # when that attempt arrived
     gang: GangSpec | None = None
     dispatch: Dispatch | None = None
     attempts: int = 1
@@ -69,7 +69,7 @@ class AsyncCall:
     attempt: PendingCall  # the latest
     hooks: CallHooks
     needs_token: bool  # Only a holder of the token may read it.
-    arrived_at: float  # when its first attempt did
+    arrived_at: float  # when its first attempt arrived
     progress: Progress
     retry: asyncio.TimerHandle | None = None
     has_ended: asyncio.Event = field(default_factory=asyncio.Event)

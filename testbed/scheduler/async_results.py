@@ -40,7 +40,7 @@ class ResultStore:
         self._marks = database.table("result marks", int)
         self._by_id = OrderedDict(self._stored.load())  # in the order that they ended
         self._kept_bytes = sum(call.size for call in self._by_id.values())
-        # The highest request number, since a set would grow without end.
+        # Only the highest dropped request number is kept, since a set would grow without end.
         self._last_dropped = self._marks.load().get(LAST_DROPPED, 0)
 
     def add(self, request_id: str, call: EndedCall, now: float) -> None:
@@ -59,8 +59,8 @@ class ResultStore:
     def _trim(self, now: float) -> None:
         while self._by_id:
             request_id, oldest = next(iter(self._by_id.items()))
-            is_over = len(self._by_id) > MAX_RESULTS or self._kept_bytes > MAX_KEPT_BYTES
-            if not is_over and now - oldest.outcome.record.at <= MAX_AGE_S:
+            is_over_limit = len(self._by_id) > MAX_RESULTS or self._kept_bytes > MAX_KEPT_BYTES
+            if not is_over_limit and now - oldest.outcome.record.at <= MAX_AGE_S:
                 return
             del self._by_id[request_id]
             self._kept_bytes -= oldest.size

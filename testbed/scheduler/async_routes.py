@@ -21,9 +21,9 @@ from testbed.util.quantities import Duration
 
 
 def shows_token(request: web.BaseRequest, access: AccessControl) -> bool:
-    """Ids are easy to guess, so a call that was made with the token is read only with the token.
+    """Whether the request carries the token. A function's never does, although it is let in.
 
-    A function never has the token, although its requests are let in.
+    Ids are easy to guess, so a call that was made with the token is read only with the token.
     """
     is_from_outside = current_caller.get().origin is Origin.LOAD
     return is_from_outside and access.is_token_in(request.headers.get(hdrs.AUTHORIZATION, ""))

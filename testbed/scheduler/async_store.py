@@ -16,7 +16,7 @@ class StoredCall(Struct):
     options: CallOptions
     needs_token: bool
     arrived_at: float
-    hooks: str
+    hooks: str  # their `CallHooks.kind`
 
 
 class StoredProgress(Struct):

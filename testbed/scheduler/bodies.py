@@ -4,12 +4,12 @@ import asyncio
 
 from aiohttp import web
 
+from testbed.api.link.calls import MIB
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core.outcomes import ErrorKind
 
-MIB = 2**20
 MAX_HELD_BYTES = 512 * MIB  # Without a budget, a full queue of large requests would take 10 GiB.
-MAX_JOINED_ON_LOOP = 2 * MIB
+MAX_JOINED_ON_LOOP = 2 * MIB  # The chunks of a larger body are joined in a thread.
 
 
 class BodyReader:

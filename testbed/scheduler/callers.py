@@ -1,6 +1,6 @@
 """Says which function, if any, made the HTTP request that is being handled.
 
-As with a trace's context, every API's handler passes it on to its call without naming it.
+Like a trace's context, it is a context variable, so that handlers need not pass it along.
 """
 
 from contextvars import ContextVar

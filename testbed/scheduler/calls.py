@@ -22,7 +22,7 @@ class PendingCall:
     """The parts of an unanswered request that the core never sees."""
 
     request: str
-    first_request: str  # differs for a retry, whose function sees the id of the first attempt
+    first_request: str  # the first attempt's id, which the function sees on a retry too
     function: str
     payload: bytes
     options: CallOptions

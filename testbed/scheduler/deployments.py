@@ -32,8 +32,9 @@ class Deployments:
         self._scheduler = scheduler
         self._store = store
         self.code_work = CodeWork()
-        self._turns = count()  # These number the deploys as they arrive.
-        self._under_way: dict[str, set[int]] = {}  # by function, the deploys that may still succeed
+        self._generations = count()  # Each deploy gets the next number when it arrives.
+        # The generations of the deploys that may still succeed, by function.
+        self._under_way: dict[str, set[int]] = {}
 
     def get(self, name: str) -> Package:
         deployed = self._scheduler.packages
@@ -50,16 +51,16 @@ class Deployments:
     async def deploy(self, package: Package, trial: TrialStep | None = None) -> FunctionSpec:
         """`trial` runs once the image is built, and can refuse the package."""
         name = package.name
-        turn = next(self._turns)
-        self._under_way.setdefault(name, set()).add(turn)
+        generation = next(self._generations)
+        self._under_way.setdefault(name, set()).add(generation)
         try:
             spec = await self._check_package(package)
             self._scheduler.settings.placement_config.check(name, package.needs)
-            self._check_fits_in(package, spec)
-            self._supersede(name, turn)
-            await self._build_and_store(package, spec, turn, trial)
+            self._check_no_conflicts(package, spec)
+            self._supersede(name, generation)
+            await self._build_and_store(package, spec, generation, trial)
         finally:
-            self._end_turns(name, {turn})
+            self._end_generations(name, {generation})
         self._scheduler.deploy(package, spec)
         self._scheduler.continuity.count_change(Change.DEPLOY)
         return spec
@@ -70,7 +71,7 @@ class Deployments:
         has_new_minimum = package.min_containers != self.get(package.name).min_containers
         if has_new_minimum:
             self._check_minimums(package, package.spec())
-        with _storage_errors("store"):
+        with storage_errors("store"):
             self._store.save(package)
         if has_new_minimum and self._scheduler.pool is not None:
             self._scheduler.pool.minimum_changed(package)
@@ -78,8 +79,8 @@ class Deployments:
         self._scheduler.continuity.count_change(Change.DEPLOY)
 
     def delete(self, name: str) -> None:
-        self.get(name)
-        with _storage_errors("delete"):
+        self.get(name)  # This raises for an unknown function.
+        with storage_errors("delete"):
             self._store.delete(name)
         self._scheduler.delete(name)
         self._under_way.pop(name, None)
@@ -111,17 +112,18 @@ class Deployments:
             check_pool_holds(package, others)
 
     async def _check_package(self, package: Package) -> FunctionSpec:
-        recipe, spec = await self.code_work.run(package.code_bytes, _examine, package)
-        vars(package)["recipe"] = recipe  # This fills its cache, as finding it reads all the code.
+        recipe, spec = await self.code_work.run(package.code_bytes, _check_and_describe, package)
+        # Fill the cached property, so that this process need not read all the code again.
+        vars(package)["recipe"] = recipe
         return spec
 
-    def _check_fits_in(self, package: Package, spec: FunctionSpec) -> None:
+    def _check_no_conflicts(self, package: Package, spec: FunctionSpec) -> None:
         self._check_routes_are_free(package)
         self._check_minimums(package, spec)
         check_can_debug(self._scheduler, package)
 
     async def _build_and_store(
-        self, package: Package, spec: FunctionSpec, turn: int, trial: TrialStep | None
+        self, package: Package, spec: FunctionSpec, generation: int, trial: TrialStep | None
     ) -> None:
         name = package.name
         pool = self._scheduler.pool
@@ -130,15 +132,15 @@ class Deployments:
                 await self._scheduler.invokers.builds.build_everywhere(package.recipe)
             else:
                 await pool.reserve([(package, 0)])
-            self._check_is_wanted(name, turn)
+            self._check_not_superseded(name, generation)
             if trial is not None:
                 await trial()
-            with _storage_errors("store"), self._store.draft() as draft:
+            with storage_errors("store"), self._store.draft() as draft:
                 await self.code_work.run(
                     package.code_bytes, self._store.write_draft, draft, package
                 )
-                self._check_is_wanted(name, turn)
-                self._check_fits_in(package, spec)  # Another deploy may have ended meanwhile.
+                self._check_not_superseded(name, generation)
+                self._check_no_conflicts(package, spec)  # Another deploy may have ended meanwhile.
                 self._store.adopt(name, draft)
         except BaseException:  # This includes a caller that hangs up.
             if pool is not None:
@@ -147,27 +149,28 @@ class Deployments:
 
     # A deploy takes time, and a valid deploy or a delete that arrives meanwhile must win.
 
-    def _supersede(self, name: str, turn: int) -> None:
-        self._check_is_wanted(name, turn)
-        self._end_turns(name, {other for other in self._under_way[name] if other < turn})
+    def _supersede(self, name: str, generation: int) -> None:
+        self._check_not_superseded(name, generation)
+        earlier = {other for other in self._under_way[name] if other < generation}
+        self._end_generations(name, earlier)
 
-    def _check_is_wanted(self, name: str, turn: int) -> None:
-        if turn not in self._under_way.get(name, ()):
+    def _check_not_superseded(self, name: str, generation: int) -> None:
+        if generation not in self._under_way.get(name, ()):
             raise BadInputError(f"{name} was deployed again, or deleted, during this deploy")
 
-    def _end_turns(self, name: str, turns: set[int]) -> None:
-        remaining = self._under_way.pop(name, set()) - turns
+    def _end_generations(self, name: str, generations: set[int]) -> None:
+        remaining = self._under_way.pop(name, set()) - generations
         if remaining:
             self._under_way[name] = remaining
 
 
-def _examine(package: Package) -> tuple[Recipe, FunctionSpec]:
+def _check_and_describe(package: Package) -> tuple[Recipe, FunctionSpec]:
     check_package(package)
     return package.recipe, package.spec()
 
 
 @contextmanager
-def _storage_errors(verb: str) -> Iterator[None]:
+def storage_errors(verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

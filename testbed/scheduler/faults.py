@@ -51,7 +51,7 @@ class LiveFaults:
             self._scheduler.call_later(KILL_DELAY_S, self._kill_scheduler)
 
     def _kill_scheduler(self) -> None:
-        """A run must account for every reply, so the records are not left a tick behind."""
+        """Save the latest records first, because a run must account for every reply."""
         self._scheduler.save()
         signal.raise_signal(signal.SIGKILL)
 

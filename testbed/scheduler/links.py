@@ -71,10 +71,10 @@ class InvokerLink(Channel[messages.ToScheduler]):
             return
         match message:
             case messages.Reply():
-                self._check_runs(message.container)
+                self._check_owns(message.container)
                 self._scheduler.reply_received(message)
             case messages.Tunnel():
-                self._check_runs(message.container)
+                self._check_owns(message.container)
                 is_trial = self._scheduler.trials.has_container(message.container)
                 if is_trial or message.container in self._scheduler.core.cluster.containers:
                     self._tunnels.message_received(message)
@@ -93,7 +93,7 @@ class InvokerLink(Channel[messages.ToScheduler]):
             case messages.Hello() | messages.Inventory():
                 raise ProtocolError(f"{self._invoker} has joined already")
             case _:  # The rest are the core's own events.
-                self._check_runs(message.container)
+                self._check_owns(message.container)
                 self._scheduler.handle(message)
                 self._scheduler.trials.report_received(message.container, message)
                 if isinstance(message, events.ContainerFailed | events.ContainerGone):
@@ -149,8 +149,11 @@ class InvokerLink(Channel[messages.ToScheduler]):
         for message in unsent:
             self._write(message)
 
-    def _check_runs(self, container_id: str) -> None:
-        """The core ignores a report about a container that is gone, but trusts any other."""
+    def _check_owns(self, container_id: str) -> None:
+        """Refuse a report on a container that this invoker never had. The core would trust it.
+
+        An unknown container may pass, because the core ignores reports on those.
+        """
         cluster = self._scheduler.core.cluster
         container = cluster.containers.get(container_id) or cluster.stem_cells.get(container_id)
         if container is None:

@@ -22,7 +22,7 @@ MAX_FUNCTIONS = 200  # Any further functions share OVERFLOW_LABEL.
 OVERFLOW_LABEL = "_other"  # No function's name can begin with an underscore.
 SECONDS_KEPT = 120
 COLD_STARTS_KEPT = 12
-REMOVING = Phase.REMOVING  # Looking up an enum's member is slow, and every call needs this one.
+REMOVING = Phase.REMOVING  # This saves a slow enum lookup on every call.
 
 
 @dataclass(slots=True)

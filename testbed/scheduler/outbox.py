@@ -49,13 +49,13 @@ class Outbox:
         self._waiting_by_container.clear()
 
     def _may_overtake(self, message: Struct) -> bool:
-        container = getattr(message, "container", None)
+        container = _container_of(message)
         is_blocked = container is not None and container in self._waiting_by_container
         return isinstance(message, URGENT) and not is_blocked
 
     def _enqueue(self, message: Struct) -> None:
         self._waiting.append(self._parts_of(message))
-        self._waiting_by_container[getattr(message, "container", None)] += 1
+        self._waiting_by_container[_container_of(message)] += 1
 
     def _parts_of(self, message: Struct) -> Iterator[Struct]:
         if _has_large_code(message):
@@ -63,7 +63,8 @@ class Outbox:
             yield from _pieces_of(message.package.files)
             message = replace(message, package=replace(message.package, files={}))
         yield message
-        self._waiting_by_container -= Counter([getattr(message, "container", None)])
+        # Subtracting a Counter also removes a key whose count reaches zero.
+        self._waiting_by_container -= Counter([_container_of(message)])
 
     def _write_next_piece(self) -> None:
         while self._waiting and not self.is_link_full:
@@ -76,6 +77,10 @@ class Outbox:
                 break
         if self._waiting:
             asyncio.get_running_loop().call_later(PIECE_INTERVAL_S, self._write_next_piece)
+
+
+def _container_of(message: Struct) -> str | None:
+    return getattr(message, "container", None)
 
 
 def _has_large_code(message: Struct) -> bool:

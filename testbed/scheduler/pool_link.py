@@ -47,7 +47,7 @@ class PoolLink(Channel[messages.PoolToScheduler]):
                 raise RefusedError(ErrorKind.BUILD_FAILED, error)
 
     def _request_all(self, wanted: Iterable[tuple[Package, int]]) -> list[BuildOutcome]:
-        """A reservation replaces its spec's last, so it includes every minimum with that spec."""
+        """A reservation replaces the previous one for its spec, so it must cover all minimums."""
         specs = {}
         runtimes = Counter[object]()
         other_minimums = dict(self._minimums)

@@ -172,7 +172,7 @@ class InvokerRegistry:
             self._handle_event(events.InvokerChanged(name, attributes, drain))
 
     def _forget_longest_lost(self) -> None:
-        lost = [name for name in self.known if not self.known[name].is_live]
+        lost = [name for name, known in self.known.items() if not known.is_live]
         for name in lost[:-MAX_LOST_KEPT]:
             del self.known[name]
             self._table.delete(name)

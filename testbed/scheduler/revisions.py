@@ -7,8 +7,8 @@ from testbed.scheduling.core.specs import FunctionSpec
 
 
 class Reconfiguration(Struct):
-    revision: str  # the function's, since the change
-    container_revision: str
+    revision: str  # the function's revision after the change
+    container_revision: str  # the earlier revision, which its containers still have
 
 
 class ContainerRevisions:

@@ -22,9 +22,8 @@ ENCODED_SLASH = re.compile("%2F", re.IGNORECASE)
 NAME_VARIABLE = "{name:[^/]*}"
 
 AccessCheck = Callable[[web.BaseRequest], None]
-Handler = Callable[
-    ..., Awaitable[web.StreamResponse]
-]  # takes the request, and the path's variables
+# A handler takes the request, and the path's variables as keywords.
+Handler = Callable[..., Awaitable[web.StreamResponse]]
 
 
 class WrongMethodError(RefusedError):
@@ -35,7 +34,7 @@ class WrongMethodError(RefusedError):
         super().__init__(ErrorKind.UNKNOWN_ROUTE, message)
 
     def mark(self, response: web.Response) -> web.Response:
-        """Give an API's own response to this error the status and the header that HTTP asks."""
+        """Give an API's own error response the status 405 and an Allow header."""
         response.set_status(HTTPStatus.METHOD_NOT_ALLOWED)
         response.headers[hdrs.ALLOW] = ", ".join(self.allowed)
         return response
@@ -47,7 +46,7 @@ class _Rules(NamedTuple):
 
 
 class Router:
-    """Holds the routes. A request that matches none must pass `default_check` to learn that."""
+    """Holds the routes. A request that matches none gets a 404 only if `default_check` passes."""
 
     def __init__(self, default_check: AccessCheck) -> None:
         self._dispatcher = web.UrlDispatcher()

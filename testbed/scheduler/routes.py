@@ -98,8 +98,8 @@ class Routes:
         router.add("GET", "/metrics", caller, observability.metrics, query=None)
         router.add("GET", "/", viewer, observability.dashboard, query=None)
         router.add("GET", "/v1/live", viewer, observability.live_view, query=None)
-        story_keys = ["request", "slowest", "key"]
-        router.add("GET", "/v1/stories", viewer, observability.explanations, query=story_keys)
+        explain_keys = ["request", "slowest", "key"]
+        router.add("GET", "/v1/stories", viewer, observability.explanations, query=explain_keys)
         router.add("POST", "/v1/functions/{name}/invoke", caller, self._invoke, query=None)
         router.add("GET", "/v1/requests/{name}", caller, self._async_routes.report, query=["wait"])
         router.add("PUT", "/v1/functions/{name}", admin, self._deploy)
@@ -153,20 +153,23 @@ class Routes:
         return OpenWhiskApi(self._scheduler, self._deployments, self._access, self._bodies)
 
     def hook_factories(self) -> dict[str, HooksFactory]:
-        """What takes up each kind of async call after a restart, by `CallHooks.kind`."""
+        """Return what restores each kind of async call after a restart, by `CallHooks.kind`.
+
+        The lambdas put off loading an API until one of its calls has to be restored.
+        """
         return {
             "timer": self._scheduler.timers.restore_hooks,
             "lambda": lambda name, state: self._lambda_api.restore_hooks(name, state),
             "openwhisk": lambda name, state: self._openwhisk_api.restore_hooks(name, state),
         }
 
-    def _count(self, change: Change) -> None:
+    def _count_change(self, change: Change) -> None:
         self._scheduler.continuity.count_change(change)
 
     # Functions
 
     async def _invoke(self, request: web.BaseRequest, name: str) -> web.StreamResponse:
-        self._deployments.get(name)
+        self._deployments.get(name)  # This raises for an unknown function.
         body = await self._bodies.read_and_hold(request, MAX_PARAMS_BYTES)
         try:
             params = body or NO_PARAMS
@@ -212,7 +215,7 @@ class Routes:
     async def _make_cold(self, request: web.BaseRequest, name: str) -> web.Response:
         self._deployments.get(name)
         self._scheduler.make_cold(name)
-        self._count(Change.MAKE_COLD)
+        self._count_change(Change.MAKE_COLD)
         return json_response({})
 
     async def _start_timers(self, request: web.BaseRequest) -> web.Response:
@@ -234,7 +237,7 @@ class Routes:
         if change.drain and not force:
             self._check_safe_to_drain(name)
         invokers.apply_users_change(name, change)
-        self._count(Change.INVOKER)
+        self._count_change(Change.INVOKER)
         return json_response(invokers.known[name].attributes)
 
     def _check_safe_to_drain(self, name: str) -> None:
@@ -256,14 +259,14 @@ class Routes:
     async def _inject_fault(self, request: web.BaseRequest) -> web.Response:
         fault = await self._read_json(request, Fault, "a fault")
         self._faults.inject(fault)
-        self._count(Change.FAULT)
+        self._count_change(Change.FAULT)
         return json_response({})
 
     async def _rebalance(self, request: web.BaseRequest) -> web.Response:
         dry_run = queries.flag(request.query, "dry_run")
         moves = self._scheduler.rebalance(dry_run)
         if not dry_run:
-            self._count(Change.REBALANCE)
+            self._count_change(Change.REBALANCE)
         return json_response(moves)
 
     async def _fill_pool(self, request: web.BaseRequest) -> web.Response:

@@ -35,9 +35,8 @@ if TYPE_CHECKING:
     from testbed.scheduler.tls import ServerTls
 
 HTTP_SHUTDOWN_TIMEOUT_S = 1
-LINK_CLOSE_S = (
-    0.01  # The links close in a later turn of the loop, and their invokers are then lost.
-)
+# The links close in a later turn of the loop, and only then are their invokers marked as lost.
+LINK_CLOSE_S = 0.01
 # A handler is cancelled when its caller hangs up, which takes the call out of the queue.
 HTTP_OPTIONS: dict[str, Any] = {"access_log": None, "handler_cancellation": True}
 

@@ -88,7 +88,8 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         # The wall clock may have been set back while no scheduler ran, but this clock must not be.
         latest_records = self.records.read(self.records.next_index - 1).entries
-        age_s = max([self.continuity.age_s, 0.0, *(record.at for record in latest_records)])
+        last_record_at = latest_records[-1].at if latest_records else 0.0
+        age_s = max(self.continuity.age_s, last_record_at, 0.0)
         self._began_at = perf_counter() - age_s
         self._timer: asyncio.TimerHandle | None = None
         self.calls: dict[str, PendingCall] = {}  # those that the core has, by request id
@@ -105,7 +106,7 @@ class Scheduler:
     def save(self) -> None:
         """Write out all that is staged. A reader must see no record that a restart could undo."""
         self.async_calls.settle()  # This commits the state.
-        if not self.database.is_failing:  # The history must never be ahead of it.
+        if not self.database.is_failing:  # The history must never be ahead of the state.
             self._history.save()
 
     async def invoke(

@@ -44,7 +44,7 @@ class DocumentFolder(Generic[T]):
         write_atomically(self._path(name), msgspec.json.encode(document), durable=self._is_durable)
 
     def adopt(self, name: str, draft: Path) -> None:
-        """Make a file that was saved elsewhere on this file system the name's document."""
+        """Rename a draft into place. It must be on the same file system."""
         with _freed_in_background(self._path(name)):
             draft.replace(self._path(name))
 
@@ -59,7 +59,10 @@ class DocumentFolder(Generic[T]):
 
 @contextmanager
 def _freed_in_background(path: Path) -> Iterator[None]:
-    """Freeing a large file's blocks is slow, and falls to whoever closes the file last."""
+    """Keep the file open while it is replaced or deleted, and then close it in a thread.
+
+    The last close frees the file's blocks, which is slow for a large file.
+    """
     with ExitStack() as open_files:
         with suppress(OSError):
             open_files.enter_context(path.open("rb"))

@@ -19,6 +19,7 @@ from testbed.scheduler.async_calls import AsyncCalls
 from testbed.scheduler.async_model import ONE_ATTEMPT, AsyncCall, CallHooks
 from testbed.scheduler.callers import Caller
 from testbed.scheduler.calls import Outcome
+from testbed.scheduler.documents import NO_PARAMS
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduler.state.database import Database
 from testbed.scheduling.core.outcomes import Origin
@@ -32,7 +33,7 @@ Clock = Callable[[], float]
 
 
 class Run(msgspec.Struct):
-    """A load that has put timers on its own clock."""
+    """The load of a benchmark run. While it lasts, timers follow its clock."""
 
     began_at: float  # on the core's clock
     duration_s: float
@@ -97,7 +98,7 @@ class Timers:
         schedule = _schedule_of(package)
         timer = self.by_function.get(package.name)
         if timer is not None and _schedule_of(timer.package) == schedule:
-            timer.package = package  # Or frequent deploys would keep an interval from ending.
+            timer.package = package  # If it restarted, frequent deploys could keep it from firing.
             return
         self.function_deleted(package.name)
         earlier = self._from_before_restart.pop(package.name, None)
@@ -110,7 +111,7 @@ class Timers:
             self._save(timer)
         else:
             self._begin(timer, run=None)
-        timer.task = asyncio.create_task(self._follow(timer))
+        timer.task = asyncio.create_task(self._run_timer(timer))
 
     def function_deleted(self, function: str) -> None:
         self._table.delete(function)
@@ -131,7 +132,7 @@ class Timers:
             if functions is None or function in functions:
                 timer.stop()
                 self._begin(timer, run)
-                timer.task = asyncio.create_task(self._follow(timer))
+                timer.task = asyncio.create_task(self._run_timer(timer))
 
     def shut_down(self) -> None:
         """The next start counts intervals afresh, and makes up for no turn."""
@@ -143,14 +144,14 @@ class Timers:
         position.run = run
         position.began_at = RUN_BEGINS_AT if run else time.time()
         timer.clock = self._clock_of(run)
-        self._set_next_turn(timer, after=position.began_at)
+        self._set_next_due(timer, after=position.began_at)
 
     def _clock_of(self, run: Run | None) -> Clock:
         if run is None:
             return time.time
         return lambda: RUN_BEGINS_AT + (self._core_clock() - run.began_at)
 
-    def _set_next_turn(self, timer: Timer, after: float) -> None:
+    def _set_next_due(self, timer: Timer, after: float) -> None:
         position = timer.position
         due_at = next_due(position.every_s, position.cron, after, position.began_at)
         if position.run is None:
@@ -163,21 +164,21 @@ class Timers:
     def _save(self, timer: Timer) -> None:
         self._table.put(timer.package.name, timer.position)
 
-    async def _follow(self, timer: Timer) -> None:
+    async def _run_timer(self, timer: Timer) -> None:
         run = timer.position.run
         timer.clock = self._clock_of(run)
-        await self._take_turns(timer)
+        await self._fire_when_due(timer)
         if run is not None:
             await _sleep_until(RUN_BEGINS_AT + run.duration_s, timer.clock)
             self._begin(timer, run=None)
-            await self._take_turns(timer)
+            await self._fire_when_due(timer)
 
-    async def _take_turns(self, timer: Timer) -> None:
+    async def _fire_when_due(self, timer: Timer) -> None:
         """After a sleep or a restart, one missed turn is made up, and the rest are left out."""
         while (due_at := timer.position.due_at) < inf:
             await _sleep_until(due_at, timer.clock)
             # The next turn is committed together with this turn's call, so neither can repeat.
-            self._set_next_turn(timer, after=max(timer.clock(), due_at))
+            self._set_next_due(timer, after=max(timer.clock(), due_at))
             self._fire(timer, due_at)
 
     def _fire(self, timer: Timer, due_at: float) -> None:
@@ -204,7 +205,7 @@ async def _sleep_until(at: float, clock: Clock) -> None:
 def _event_for(package: Package, due_at: float) -> bytes:
     """Return what EventBridge sends to a Lambda function, and no parameters for any other."""
     if package.protocol is not CallProtocol.LAMBDA:
-        return b"{}"
+        return NO_PARAMS
     event = {
         "version": "0",
         "id": str(uuid4()),

@@ -56,7 +56,8 @@ class Trials:
                 earlier.fail(BadInputError(f"{package.name} was deployed again while it loaded"))
 
         container = f"trial-{next(self._numbers)}"
-        trial = self._trials[container] = _Trial(package.name, invoker)
+        trial = _Trial(package.name, invoker)
+        self._trials[container] = trial
         # The old code's container still has the debugger's port.
         launch = messages.LaunchTrial(
             container, replace(package, debug_port=None), package.recipe.key

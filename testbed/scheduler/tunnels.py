@@ -49,13 +49,14 @@ class CallsFromFunctions:
             message = "inside a function, TESTBED_URL only carries calls to other functions"
             return error_response(Failure(ErrorKind.FORBIDDEN, message))
         current_caller.set(Caller(Origin.FUNCTION, self._choose_parent(container, children)))
-        return await (self._api if is_api_call else self._gateway)(request)
+        handler = self._api if is_api_call else self._gateway
+        return await handler(request)
 
     def _choose_parent(self, container_id: str, children: Counter[str]) -> str | None:
-        """A connection does not say which of several running calls it is for.
+        """Guess which of a container's running calls made a request, which does not say.
 
-        Calls of one function mostly do the same things in turn, so the oldest of those that have
-        made the fewest calls is the likeliest.
+        `children` counts the calls that each has made. Calls of one function mostly do the same
+        things in the same order, so the oldest of those with the fewest is the likeliest.
         """
         container = self._cluster.containers.get(container_id)
         requests = container.requests if container else {}
@@ -64,7 +65,7 @@ class CallsFromFunctions:
             del children[ended]
         if not running:
             return None
-        parent = min(running, key=children.__getitem__)
+        parent = min(running, key=lambda request_id: children[request_id])
         children[parent] += 1
         return parent
 
@@ -133,7 +134,7 @@ class _ContainerTunnels:
 
 
 class _LinkTransport(asyncio.Transport):
-    """One connection, as aiohttp's server sees it. Sending no bytes closes its other end."""
+    """One connection, as aiohttp's server sees it. An empty send closes its other end."""
 
     def __init__(self, protocol: asyncio.Protocol, send: Callable[[bytes], None]) -> None:
         super().__init__({"peername": (LOOPBACK, 0), "sockname": (LOOPBACK, 0)})

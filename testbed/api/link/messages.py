@@ -29,7 +29,7 @@ class Message(Struct, tag=True, array_like=True):
 class Tunnel(Message):
     """Bytes of a connection that a function has opened to its TESTBED_URL.
 
-    The function's first bytes open the connection, and no bytes from either end close it.
+    The function's first bytes open the connection, and empty `data` from either end closes it.
     """
 
     container: str

@@ -19,7 +19,7 @@ from testbed.util.text import format_list
 
 MAX_FILE_SIZE = Size.parse("256Ki")
 DER_SEQUENCES = (b"\x30\x81", b"\x30\x82", b"\x30\x77", b"\x30\x2e")  # how DER and PKCS #12 begin
-HANDSHAKE_TURNS = 3
+HANDSHAKE_ROUNDS = 3
 
 
 class Identity:
@@ -49,7 +49,7 @@ class Identity:
     def is_for(self, host: str) -> bool:
         """Whether a client that connects to `host` accepts the name. Other faults are raised."""
         try:
-            _shake_hands(server_context(self.pem), trust.client_context(self.anchor), host)
+            _handshake(server_context(self.pem), trust.client_context(self.anchor), host)
         except ssl.SSLCertVerificationError as error:
             if error.verify_code in trust.WRONG_NAME:
                 return False
@@ -157,12 +157,12 @@ def load_identity(context: ssl.SSLContext, pem: str) -> None:
         context.load_cert_chain(file.name)
 
 
-def _shake_hands(server: ssl.SSLContext, client: ssl.SSLContext, host: str) -> None:
+def _handshake(server: ssl.SSLContext, client: ssl.SSLContext, host: str) -> None:
     """Connect the two contexts in memory, so that OpenSSL is the one judge of a certificate."""
     to_server = ssl.MemoryBIO()
     to_client = ssl.MemoryBIO()
     client_end = client.wrap_bio(to_client, to_server, server_hostname=host)
     server_end = server.wrap_bio(to_server, to_client, server_side=True)
-    for end in (client_end, server_end) * HANDSHAKE_TURNS:
+    for end in (client_end, server_end) * HANDSHAKE_ROUNDS:
         with suppress(ssl.SSLWantReadError):
             end.do_handshake()

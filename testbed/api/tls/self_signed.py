@@ -18,7 +18,7 @@ VALID_UNTIL = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # RFC 5280's date 
 
 
 def make_certificate_and_key(hosts: Iterable[str]) -> tuple[str, str]:
-    """The certificate is no authority, so whoever trusts it trusts nothing else by that."""
+    """Return both as PEM. The certificate is not a CA, so it can vouch for no other."""
     key = ec.generate_private_key(ec.SECP256R1())
     public_key = key.public_key()
     # OpenSSL looks a certificate up by this name, and a bundle may hold several testbeds'.

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from testbed.api.models import LAUNCHES_HEADER, LogLine
+from testbed.api.models import LogLine
 from testbed.functions.variables import mask_values
 from testbed.scheduler.documents import DECODE_ERRORS
-from testbed.scheduler.responses import call_headers
+from testbed.scheduler.responses import call_headers, launch_headers
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.outcomes import FUNCTION_ERROR_KINDS
 from testbed.scheduling.core.records import RequestRecord
@@ -24,11 +24,8 @@ def may_have_run(record: RequestRecord) -> bool:
 
 
 def testbed_headers(scheduler: Scheduler, record: RequestRecord) -> dict[str, str]:
-    """Return the headers of testbed's own route, which lead to `testbed explain`."""
-    headers = call_headers(record)
-    if scheduler.settings.emulation is not None:
-        headers[LAUNCHES_HEADER] = "emulated"
-    return headers
+    """Return the headers of testbed's own route, including the id for `testbed explain`."""
+    return call_headers(record) | launch_headers(scheduler.settings)
 
 
 async def lines_of_call(

@@ -1,4 +1,4 @@
-"""The API's server, and a connection for as long as it has carried only plain calls."""
+"""The API's server, and the protocol of a connection that has carried only plain calls."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -101,7 +101,8 @@ class FastConnection(asyncio.Protocol):
         head = self._head
         # A client mostly repeats its head, which then needs no parsing and no checks.
         if head is None or not unread.startswith(head.raw):
-            head = self._head = self._read_allowed_head()
+            head = self._read_allowed_head()
+            self._head = head
         if head is None or head.function not in self._scheduler.packages:
             self._hand_over()
         elif len(unread) >= head.request_bytes:
@@ -134,7 +135,8 @@ class FastConnection(asyncio.Protocol):
         self._has_called_lately = True
         self._body = body
         self._scheduler.bodies.hold(body)
-        call = self._call = self._scheduler.submit(function, body or NO_PARAMS, OUTSIDE_CALLER)
+        call = self._scheduler.submit(function, body or NO_PARAMS, OUTSIDE_CALLER)
+        self._call = call
         if call.answered.done():
             self._answer(call.answered.result())
         else:

@@ -1,7 +1,7 @@
 """Lets a page of another origin use the gateway, once `AccessControl` has accepted that origin.
 
 The gateway answers preflights itself. They carry no token, and a handler that ignores the method
-would otherwise run twice. So the gateway also has the last word on the response that follows.
+would otherwise run twice. So the gateway also sets the CORS headers of the response that follows.
 """
 
 from aiohttp import hdrs, web

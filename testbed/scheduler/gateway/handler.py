@@ -16,7 +16,13 @@ from testbed.scheduler.gateway import cors
 from testbed.scheduler.gateway.forwarding import check_can_forward, forwarded_request, target_of
 from testbed.scheduler.gateway.route_table import RouteTable
 from testbed.scheduler.raw_response import RawResponse
-from testbed.scheduler.responses import STATUS_CODES, RefusedError, call_headers, error_headers
+from testbed.scheduler.responses import (
+    STATUS_CODES,
+    RefusedError,
+    call_headers,
+    error_headers,
+    launch_headers,
+)
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 
@@ -45,7 +51,7 @@ class Gateway:
         self._access = access
         self._bodies = bodies
         self._routes = RouteTable(scheduler.packages.values())
-        self._changes_in_routes = self._count_changes()
+        self._routes_version = self._functions_version()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -79,21 +85,20 @@ class Gateway:
             self._bodies.release(body)
 
     def _current_routes(self) -> RouteTable:
-        changes = self._count_changes()
-        if changes != self._changes_in_routes:
+        version = self._functions_version()
+        if version != self._routes_version:
             self._routes = RouteTable(self._scheduler.packages.values())
-            self._changes_in_routes = changes
+            self._routes_version = version
         return self._routes
 
-    def _count_changes(self) -> int:
+    def _functions_version(self) -> int:
         changes = self._scheduler.continuity.changes
         return changes[Change.DEPLOY] + changes[Change.DELETION]
 
     def _response_for(self, outcome: Outcome) -> RawResponse:
         record, body, head = outcome
-        headers = list(call_headers(record).items())
-        if self._scheduler.settings.emulation is not None:
-            headers.append((models.LAUNCHES_HEADER, "emulated"))
+        own_headers = call_headers(record) | launch_headers(self._scheduler.settings)
+        headers = list(own_headers.items())
 
         # The function's own 5xx response is a failure in the records, but passes unchanged.
         failure = record.failure

@@ -168,7 +168,7 @@ def _record_at_dispatch(call: AsyncCall) -> RequestRecord:
 
 
 def _refuse_to_run(so_far: RequestRecord) -> None:
-    """The core moves a call whose container fails before it begins, but its parameters are gone."""
+    """The core may move a call to another container, but this call's parameters are lost."""
     raise RefusedError(CALLER_LOST.kind, CALLER_LOST.message)
 
 

@@ -123,7 +123,8 @@ class Recovery:
         ids = resumption.container_ids + resumption.request_ids
         is_earlier_id = self._scheduler.continuity.is_earlier_id
         return (
-            len(set(ids) - taken) == len(ids)
+            len(set(ids)) == len(ids)
+            and taken.isdisjoint(ids)
             and all(is_earlier_id(each, "c") for each in resumption.container_ids)
             and all(is_earlier_id(each, "r") for each in resumption.request_ids)
         )
@@ -135,7 +136,7 @@ class Recovery:
             del self._resumptions[name]
 
     def joining_empty(self, name: str) -> None:
-        """An invoker that begins a new epoch has nothing left of its last."""
+        """An invoker that begins a new epoch has lost the containers and calls of its last."""
         if name in self._invokers.awaited:
             self._mark_lost(name)
             asyncio.get_running_loop().call_soon(self._proceed)
@@ -194,11 +195,12 @@ class Recovery:
             self._calls.settle_resumed(spec.name, containers, resumption.replies, unanswered)
             self._open_containers.close_unadopted(spec.name)
             self._invokers.update_conditions(spec.name, resumption.hello.conditions)
-            adopted = sum(each.id in scheduler.core.cluster.containers for each in containers)
+            in_core = scheduler.core.cluster.containers
+            adopted = sum(container.id in in_core for container in containers)
             logger.info("%s has rejoined with %s", spec.name, plural(adopted, "container"))
 
     def _remove_outdated(self, resumption: Resumption) -> list[SurvivingContainer]:
-        """Return the others, which run a function as it is deployed now."""
+        """Remove the containers that run an old revision, and return the rest."""
         current = []
         for container in resumption.containers:
             if container.revision == self._scheduler.revisions.of(container.function):

@@ -38,7 +38,8 @@ class Continuity:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._table = database.table("testbed", StoredTestbed)
-        now = self._began_at = time.time()
+        now = time.time()
+        self._began_at = now
         stored = self._table.load().get(KEY)
         # If the machine lost power, the last commits of the scheduler before may be missing.
         self.has_machine_restarted = False

@@ -56,7 +56,8 @@ class History:
             self._load(path)
 
     def _load(self, path: Path | None) -> None:
-        database = self._database = Database(path, may_be_damaged=True)
+        database = Database(path, may_be_damaged=True)
+        self._database = database
         self.records = StoredJournal[Record](RECORDS_KEPT, database, "records", list[Record])
         self.logs = StoredJournal[LogLine](LOG_LINES_KEPT, database, "logs", list[LogLine])
         # These say how late each emulated operation ended.

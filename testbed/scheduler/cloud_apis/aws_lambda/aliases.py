@@ -35,8 +35,9 @@ class Aliases(Handlers):
     async def list_versions(self, request: web.BaseRequest, name: str) -> web.Response:
         """Only the versions that can be used are listed."""
         package = self._find(name)
-        page, rest = page_of(request, {LATEST, versions.current_version(package) or LATEST})
-        return json_response({"Versions": [self._describe(package, each) for each in page], **rest})
+        page, next_marker = page_of(request, {LATEST, versions.current_version(package) or LATEST})
+        documents = [self._describe(package, version) for version in page]
+        return json_response({"Versions": documents, **next_marker})
 
     async def create(self, request: web.BaseRequest, name: str) -> web.Response:
         creation = await self._read(request, requests.CreateAlias)
@@ -71,8 +72,9 @@ class Aliases(Handlers):
         aliases = versions_of(package).aliases
         version = request.query.get("FunctionVersion")
         matching = [alias for alias in aliases if version in (None, aliases[alias].version)]
-        page, rest = page_of(request, matching)
-        return json_response({"Aliases": [_describe_alias(package, each) for each in page], **rest})
+        page, next_marker = page_of(request, matching)
+        documents = [_describe_alias(package, alias) for alias in page]
+        return json_response({"Aliases": documents, **next_marker})
 
     async def delete(self, request: web.BaseRequest, name: str, alias: str) -> web.Response:
         package = self._find(name)

@@ -58,7 +58,7 @@ class EventSettings(Handlers):
 
     async def delete(self, request: web.BaseRequest, name: str) -> web.Response:
         package, _ = self._find_qualified(request, name)
-        _stored_settings(package)
+        _stored_settings(package)  # This raises if there are none.
         self._reconfigure(with_annotation(package, EVENT_SETTINGS, None))
         return web.Response(status=HTTPStatus.NO_CONTENT)
 
@@ -107,7 +107,7 @@ def _describe_settings(package: Package) -> descriptions.Document:
 
 
 def _merged(old: descriptions.Document, new: descriptions.Document) -> descriptions.Document:
-    """Each of the two destinations is a setting of its own."""
+    """Overlay `new` on `old`. OnSuccess and OnFailure are replaced separately."""
     merged = old | new
     old_destinations = old.get("DestinationConfig")
     new_destinations = new.get("DestinationConfig")

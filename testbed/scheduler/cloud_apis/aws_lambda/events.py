@@ -130,11 +130,11 @@ class Event(CallHooks):
         if not arn:
             return
         try:
-            self._pass_on(arn, call, self._invocation_record(call, outcome, package))
+            self._invoke_destination(arn, call, self._invocation_record(call, outcome, package))
         except (RefusedError, LambdaError) as error:
             logger.warning("the outcome of %s did not reach %s: %s", call.id, arn, error)
 
-    def _pass_on(self, arn: str, call: AsyncCall, record: bytes) -> None:
+    def _invoke_destination(self, arn: str, call: AsyncCall, record: bytes) -> None:
         """The destination's call is a child of this one, so the core stops a loop of them."""
         if len(record) > MAX_BODY_BYTES:
             raise RefusedError(ErrorKind.TOO_LARGE, "with its event, it is over the payload limit")

@@ -1,4 +1,4 @@
-"""Describes a call that failed in, or while it ran, its function, as Lambda does."""
+"""Describes the error of a call that reached its function, as Lambda does."""
 
 import re
 
@@ -19,7 +19,7 @@ PLATFORM_ERROR_TYPES = {
 
 
 def error_document(failure: Failure, result: bytes, package: Package) -> dict[str, object]:
-    """Return the function's own account of its error, if it gave one in `result`."""
+    """Return the function's own error document from `result`, or else make one."""
     if package.protocol is CallProtocol.LAMBDA:
         document = masked_error_document(result, package.env)
         if document:

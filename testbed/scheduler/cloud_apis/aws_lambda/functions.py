@@ -40,10 +40,9 @@ class Functions(Handlers):
 
     async def list_page(self, request: web.BaseRequest) -> web.Response:
         packages = self._scheduler.packages
-        page, rest = page_of(request, packages)
-        return json_response(
-            {"Functions": [self._describe(packages[name]) for name in page], **rest}
-        )
+        page, next_marker = page_of(request, packages)
+        documents = [self._describe(packages[name]) for name in page]
+        return json_response({"Functions": documents, **next_marker})
 
     # Deploying
 
@@ -56,7 +55,8 @@ class Functions(Handlers):
             message = f"Function already exist: {name}; update it, or delete it first"
             raise errors.LambdaError(errors.CONFLICT, message)
         package = await self._deploy(settings.new_function(name, creation, upload))
-        return json_response(self._deployed(package, creation.publish), HTTPStatus.CREATED)
+        document = self._finish_deploy(package, creation.publish)
+        return json_response(document, HTTPStatus.CREATED)
 
     async def update_code(self, request: web.BaseRequest, name: str) -> web.Response:
         update = await self._read(request, requests.UpdateCode, MAX_UPLOAD_BYTES)
@@ -65,7 +65,8 @@ class Functions(Handlers):
         package = settings.with_code(package, upload, update.architectures)
         if update.dry_run:
             return json_response(self._describe(settings.ready_to_deploy(package)))
-        return json_response(self._deployed(await self._deploy(package), update.publish))
+        package = await self._deploy(package)
+        return json_response(self._finish_deploy(package, update.publish))
 
     async def update_configuration(self, request: web.BaseRequest, name: str) -> web.Response:
         """As on Lambda, any update makes the function cold. People rely on that to measure."""
@@ -82,10 +83,11 @@ class Functions(Handlers):
         package = versions.with_versions_checked(settings.ready_to_deploy(package))
         if settings.metadata_of(package).runtime:
             return await deploy_on_nearest_python(self._deployments, package)
-        await self._deployments.deploy(package)  # Any version came from `deploy --python`.
+        await self._deployments.deploy(package)  # It keeps any Python from `deploy --python`.
         return package
 
-    def _deployed(self, package: Package, should_publish: bool) -> descriptions.Document:
+    def _finish_deploy(self, package: Package, should_publish: bool) -> descriptions.Document:
+        """Publish a version if the caller asked for one, and describe the function."""
         if not should_publish:
             return self._describe(package)
         package = versions.with_published_version(package)

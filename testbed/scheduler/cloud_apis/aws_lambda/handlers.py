@@ -19,7 +19,7 @@ MAX_PAGE_ITEMS = 50
 
 
 class Handlers:
-    """A handler reads the stored function only after its last wait, so that it loses no change."""
+    """A handler reads the stored function only after its last await, so it loses no change."""
 
     def __init__(self, scheduler: Scheduler, deployments: Deployments, bodies: BodyReader) -> None:
         self._scheduler = scheduler
@@ -27,8 +27,11 @@ class Handlers:
         self._bodies = bodies
 
     async def _read(
-        self, request: web.BaseRequest, model: type[requests.B], max_bytes: int = MAX_PARAMS_BYTES
-    ) -> requests.B:
+        self,
+        request: web.BaseRequest,
+        model: type[requests.BodyT],
+        max_bytes: int = MAX_PARAMS_BYTES,
+    ) -> requests.BodyT:
         body = await self._bodies.read(request, max_bytes)
         code_work = self._deployments.code_work
         return await code_work.run(len(body), requests.decode_request, body, model)
@@ -40,7 +43,7 @@ class Handlers:
         """Return the function, and the version or alias of it that the request names."""
         name, qualifier = name_and_qualifier(reference, request.query.get("Qualifier"))
         package = self._deployments.get(name)
-        version_named(package, qualifier)
+        version_named(package, qualifier)  # This raises for an unknown qualifier.
         return package, qualifier
 
     def _find_to_change(self, reference: str, revision_id: str | None = None) -> Package:
@@ -68,13 +71,15 @@ class Handlers:
 
 
 def page_of(request: web.BaseRequest, names: Collection[str]) -> tuple[list[str], dict[str, str]]:
-    """Return the names on the page that the request asks for, and the field that leads on.
+    """Return the names on the page that the request asks for, and any NextMarker field.
 
     The marker is the last name of the page before, so a deletion makes no page skip one.
     """
     max_items = queries.whole_number(request.query, "MaxItems", MAX_PAGE_ITEMS)
     if max_items == 0:
         raise BadInputError("MaxItems must be at least 1")
-    remaining = sorted(name for name in names if name > request.query.get("Marker", ""))
+    marker = request.query.get("Marker", "")
+    remaining = sorted(name for name in names if name > marker)
     page = remaining[: min(max_items, MAX_PAGE_ITEMS)]
-    return page, {"NextMarker": page[-1]} if len(page) < len(remaining) else {}
+    next_marker = {"NextMarker": page[-1]} if len(page) < len(remaining) else {}
+    return page, next_marker

@@ -30,7 +30,7 @@ from testbed.scheduler.cloud_apis.call_output import (
     testbed_headers,
 )
 from testbed.scheduler.deployments import Deployments
-from testbed.scheduler.documents import DECODE_ERRORS, decode_object
+from testbed.scheduler.documents import DECODE_ERRORS, NO_PARAMS, decode_object
 from testbed.scheduler.responses import JSON, json_response
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.outcomes import COLD_STARTS
@@ -70,7 +70,7 @@ class Invocations:
         max_bytes = MAX_EVENT_BYTES if invocation_type == "Event" else MAX_BODY_BYTES
         body = await self._bodies.read_and_hold(request, max_bytes)
         try:
-            payload = body or b"{}"
+            payload = body or NO_PARAMS
             _check_is_json(payload)
             package = self._deployments.get(name)  # It may have changed while the body arrived.
             version = usable_version(package, qualifier)

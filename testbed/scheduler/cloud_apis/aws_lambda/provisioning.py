@@ -32,7 +32,7 @@ class Provisioning(Handlers):
     async def put(self, request: web.BaseRequest, name: str) -> web.Response:
         change = await self._read(request, requests.PutProvisionedConcurrency)
         package, qualifier = self._find_qualified(request, name)
-        usable_version(package, qualifier)
+        usable_version(package, qualifier)  # This raises for an outdated version.
         containers = ceil(change.provisioned_concurrent_executions / package.concurrency)
         package = replace(package, min_containers=containers)
         package = with_annotation(package, PROVISIONING, Holder(qualifier, timestamp()))

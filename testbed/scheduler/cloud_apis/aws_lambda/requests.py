@@ -1,4 +1,4 @@
-"""The bodies of Lambda's requests. A field that is not here is refused, unless it asks nothing."""
+"""The bodies of Lambda's requests. Any other field is refused, unless empty or at its default."""
 
 from typing import Annotated, Literal, TypeVar
 
@@ -138,10 +138,10 @@ class CreateUrl(Body):
     auth_type: Literal["NONE", "AWS_IAM"]
 
 
-B = TypeVar("B", bound=Body)
+BodyT = TypeVar("BodyT", bound=Body)
 
 
-def decode_request(body: bytes, model: type[B]) -> B:
+def decode_request(body: bytes, model: type[BodyT]) -> BodyT:
     try:
         fields = _supported_fields(decode_object(body or b"{}"), model)
         code = fields.get("Code")

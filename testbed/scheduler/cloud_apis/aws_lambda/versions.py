@@ -1,4 +1,4 @@
-"""A function's versions and aliases, which Lambda's provisioned concurrency cannot do without.
+"""A function's versions and aliases, which Lambda's provisioned concurrency requires.
 
 Testbed keeps one copy of a function. So a version is a name for its code and settings as they were
 when it was published, and can be used for as long as those stay the same.
@@ -82,7 +82,7 @@ def version_named(package: Package, qualifier: str) -> str:
 
 
 def usable_version(package: Package, qualifier: str) -> str:
-    """Return the version that the qualifier names, unless that would run as some other code."""
+    """Return the version that the qualifier names, or raise if its code is no longer kept."""
     version = version_named(package, qualifier)
     if version != LATEST and version != current_version(package):
         raise LambdaError(

@@ -152,7 +152,7 @@ def read_exec(given: Exec) -> tuple[Code, bool]:
 def updated_function(
     path: str, old: Package | None, update: ActionUpdate, upload: tuple[Code, bool] | None
 ) -> Package:
-    """Return the action's function, but for its default parameters."""
+    """Return the action's function. `with_defaults` then adds its default parameters."""
     old_action = action_of(old) if old else None
     entity = asdict(updated_entity(path, old_action, update))
     function = old or Package(function_name(path), {}, protocol=CallProtocol.OPENWHISK)
@@ -173,9 +173,9 @@ def updated_function(
     return with_annotation(function, OPENWHISK_ACTION, action)
 
 
-def with_defaults(function: Package, of_package: dict[str, Any]) -> Package:
+def with_defaults(function: Package, package_parameters: dict[str, Any]) -> Package:
     return with_annotation(
-        function, OPENWHISK_PARAMETERS, of_package | action_of(function).parameters
+        function, OPENWHISK_PARAMETERS, package_parameters | action_of(function).parameters
     )
 
 

@@ -1,4 +1,8 @@
-"""The actions and the packages that exist."""
+"""The actions and the packages that exist.
+
+An OpenWhisk package is a group of actions, and is an `Entity` here. Testbed's own `Package` is one
+function with its code, so this API names its values `function`.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -8,10 +12,9 @@ from msgspec import Struct
 from testbed.functions.package import Package
 from testbed.scheduler.cloud_apis.openwhisk.action import action_of, function_name
 from testbed.scheduler.cloud_apis.openwhisk.protocol import Entity, not_found_error
-from testbed.scheduler.responses import RefusedError
+from testbed.scheduler.deployments import storage_errors
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.store import DocumentFolder
-from testbed.scheduling.core.outcomes import ErrorKind
 from testbed.util.errors import did_you_mean
 
 PACKAGES_FOLDER = "openwhisk-packages"  # The loader of functions does not look into folders.
@@ -49,8 +52,12 @@ class Catalog:
 
     def actions(self, package: str | None = None) -> list[Package]:
         """Return the actions of one package, or else all, with the latest change first."""
-        functions = sorted(self._functions.values(), key=lambda each: -action_of(each).updated)
-        return [each for each in functions if package in (None, action_of(each).package)]
+        functions = sorted(
+            self._functions.values(), key=lambda function: -action_of(function).updated
+        )
+        return [
+            function for function in functions if package in (None, action_of(function).package)
+        ]
 
     # Packages
 
@@ -60,15 +67,11 @@ class Catalog:
         return self.packages[name]
 
     def save_package(self, package: Entity) -> None:
-        try:
+        with storage_errors("store"):
             self._store.save(function_name(package.path), StoredPackage(1, package))
-        except OSError as error:
-            raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot store it: {error}") from None
         self.packages[package.path] = package
 
     def delete_package(self, name: str) -> None:
-        try:
+        with storage_errors("delete"):
             self._store.delete(function_name(name))
-        except OSError as error:
-            raise RefusedError(ErrorKind.STORAGE_FAILED, f"cannot delete it: {error}") from None
         del self.packages[name]

@@ -35,8 +35,8 @@ class Entities:
         self._catalog = catalog
         self._deployments = deployments
         self._bodies = bodies
-        # An action's function holds its package's parameters, so changes take turns.
-        self._changing = asyncio.Lock()
+        # An action's function holds its package's parameters, so changes run one at a time.
+        self._change_lock = asyncio.Lock()
 
     # Actions
 
@@ -59,7 +59,7 @@ class Entities:
         body = await self._bodies.read(request, MAX_UPLOAD_BYTES)
         code_work = self._deployments.code_work
         update, upload = await code_work.unzip(len(body), action.read_update, body)
-        async with self._changing:
+        async with self._change_lock:
             defaults = self._catalog.get_package(package_name).parameters if package_name else {}
             old = self._action_to_replace(path)
             protocol.check_may_write(request, action_of(old) if old else None)
@@ -72,7 +72,7 @@ class Entities:
         return json_response(_action_document(function))
 
     async def delete_action(self, request: web.BaseRequest, path: str) -> web.Response:
-        async with self._changing:
+        async with self._change_lock:
             function = self._catalog.get_action(path)
             self._deployments.delete(function.name)
         return json_response(_action_document(function))
@@ -105,16 +105,16 @@ class Entities:
         update = decode_document(body or b"{}", PackageUpdate, "a package")
         if update.binding:
             raise BadInputError("testbed does not support package bindings; create a package")
-        async with self._changing:
+        async with self._change_lock:
             old = self._catalog.packages.get(name)
             protocol.check_may_write(request, old)
             package = protocol.updated_entity(name, old, update)
             self._catalog.save_package(package)
-            await self._pass_on_parameters(package)
+            await self._propagate_parameters(package)
         return json_response(self._package_document(package))
 
     async def delete_package(self, request: web.BaseRequest, name: str) -> web.Response:
-        async with self._changing:
+        async with self._change_lock:
             package = self._catalog.get_package(name)
             paths = [action_of(function).path for function in self._catalog.actions(name)]
             if paths:
@@ -122,7 +122,7 @@ class Entities:
             self._catalog.delete_package(name)
         return json_response(self._package_document(package))
 
-    async def _pass_on_parameters(self, package: Entity) -> None:
+    async def _propagate_parameters(self, package: Entity) -> None:
         for name in [function.name for function in self._catalog.actions(package.path)]:
             function = self._deployments.find(name)  # Another API may change it meanwhile.
             if function is None or not action.is_action(function):

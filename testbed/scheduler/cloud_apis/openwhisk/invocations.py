@@ -22,7 +22,7 @@ from testbed.scheduler.cloud_apis.openwhisk.activation import (
     make_activation,
 )
 from testbed.scheduler.cloud_apis.openwhisk.catalog import Catalog
-from testbed.scheduler.documents import check_params
+from testbed.scheduler.documents import NO_PARAMS, check_params
 from testbed.scheduler.responses import JSON, STATUS_CODES, json_response
 from testbed.scheduler.service import Scheduler
 from testbed.scheduler.state.continuity import UUID_NUMBER_DIGITS
@@ -53,7 +53,7 @@ class Invocations:
 
         body = await self._bodies.read_and_hold(request, MAX_PARAMS_BYTES)
         try:
-            params = body or b"{}"
+            params = body or NO_PARAMS
             check_params(params)
             function = self._catalog.get_action(path)  # It may have changed while the body arrived.
             first_log_index = self._scheduler.logs.next_index
