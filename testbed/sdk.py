@@ -113,7 +113,8 @@ class Testbed:
         elif url:
             endpoint = Endpoint(url.rstrip("/"), token)
         else:
-            endpoint = Endpoint.from_environment()
+            found = Endpoint.from_environment()
+            endpoint = Endpoint(found.url, token or found.token, found.fingerprint)
         return cls(Client.of(endpoint), ExitStack())
 
     def __enter__(self) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -90,8 +91,7 @@ def check(
     from testbed.results.folder import choose_folder
     from testbed.util.files import check_writable, write_output_file
 
-    if junitxml and junitxml == markdown and not junitxml.is_char_device():
-        raise BadInputError(f"--junitxml and --markdown both name {junitxml}; give each a file")
+    _check_outputs_differ(junitxml, markdown)
     if baseline_workload is not None:
         if candidate is not None or baseline is not None:
             raise BadInputError(
@@ -174,3 +174,10 @@ def _prepare_function_check(
     plan = plan_function_check(base, head, references, repeats, options.seed, tolerances)
     runner = options.make_runner([base, head])
     return _PreparedCheck(head.name, plan.warnings, partial(run_function_check, plan, runner))
+
+
+def _check_outputs_differ(junitxml: Path | None, markdown: Path | None) -> None:
+    if junitxml is None or markdown is None or junitxml.is_char_device():
+        return
+    if realpath(junitxml) == realpath(markdown):
+        raise BadInputError(f"--junitxml and --markdown both name {junitxml}; give each a file")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.output import notify, print_result
+from testbed.cli.output import notify, print_result, warn
 from testbed.cli.run_options import RunOptions, with_run_options
 from testbed.util.constants import MAX_REPEATS, EngineKind
 from testbed.util.errors import BadInputError, UnavailableError, UserFacingError
@@ -68,6 +68,8 @@ def sweep(
         result = sweep(plan, runner, folder, progress)
 
     print_result(result, show_sweep, options.as_json, folder)
+    if options.as_json:
+        warn(*result.warnings)
     if not options.summary_only:
         notify(f"Report: {write_sweep_report(build_sweep_data(folder))}")
     if not result.valid:

@@ -7,6 +7,7 @@ from math import ceil
 from random import Random
 
 from testbed.api.status import EngineInfo
+from testbed.util.constants import GIB
 from testbed.util.errors import BadInputError
 from testbed.workload.arrivals import Arrival
 from testbed.workload.call_graph import expected_calls
@@ -22,7 +23,6 @@ SUGGESTED_LENGTH_S = 300
 # share the cores. Each function that is called may need several launches.
 CALLS_PER_SECOND_PER_CORE = 250
 FUNCTIONS_PER_MINUTE_PER_CORE = 50
-GIB = 2**30
 
 
 def check_capacity(workload: Workload, engine: EngineInfo, seed: int) -> str | None:

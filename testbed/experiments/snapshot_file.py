@@ -36,6 +36,7 @@ UNUSED_FUNCTION_KEYS = (
     "keep_alive",
     "every",
     "cron",
+    "trigger",
     "calls",
 )
 

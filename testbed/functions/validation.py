@@ -80,7 +80,9 @@ def _check_settings_suit_protocol(package: Package) -> None:
 def _check_port(package: Package) -> None:
     name = package.name
     variable = package.env.get("PORT")
-    if variable is not None and (variable != str(package.fixed_port) or int(variable) > MAX_PORT):
+    port = package.fixed_port
+    is_the_port = port is not None and port <= MAX_PORT and variable == str(port)
+    if variable is not None and not is_the_port:
         raise BadInputError(
             f"{name}'s variable PORT is no port, or not its container port; leave it out"
         )

@@ -44,12 +44,13 @@ def check_variables(variables: Mapping[str, str]) -> None:
         raise BadInputError(f"a function's variables are over the limit of {MAX_TOTAL_SIZE}")
 
 
-def mask_values(text: str, variables: Mapping[str, str]) -> str:
+def mask_values(text: str, *variable_sets: Mapping[str, str]) -> str:
     """Replaces each variable's value in `text` with ${NAME}."""
     placeholders = {}
-    for name, value in variables.items():
-        for spelling in _spellings_in_logs(value):
-            placeholders[spelling] = "${" + name + "}"
+    for variables in variable_sets:
+        for name, value in variables.items():
+            for spelling in _spellings_in_logs(value):
+                placeholders[spelling] = "${" + name + "}"
     if not placeholders:
         return text
     # One value may contain another, so the longest is tried first.

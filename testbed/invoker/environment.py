@@ -7,8 +7,8 @@ from testbed.functions.aws import DEFAULT_REGION, LATEST
 from testbed.functions.package import Package
 from testbed.functions.protocols import OPENWHISK_ACTION, CallProtocol
 from testbed.functions.synthetic import synthetic_times
-from testbed.invoker.heap import MIB, with_heap_variables
-from testbed.util.constants import LOOPBACK
+from testbed.invoker.heap import with_heap_variables
+from testbed.util.constants import LOOPBACK, MIB
 
 AWS_IDENTITY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_SHARED_CREDENTIALS_FILE")
 DUMMY_AWS_KEYS = {"AWS_ACCESS_KEY_ID": "testbed", "AWS_SECRET_ACCESS_KEY": "testbed"}

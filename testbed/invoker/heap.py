@@ -6,8 +6,8 @@ Node.js cannot tell how much memory it may use, and would be killed before it co
 from testbed.functions.package import ContainerSpec, Package
 from testbed.functions.recipe import NO_RUNTIME
 from testbed.functions.runtimes import runtimes
+from testbed.util.constants import MIB
 
-MIB = 2**20
 INTERPRETER_MIB = 16  # what Node.js needs outside its heap
 HEAP_SHARE = 0.9  # The rest is for the collector's own tables, and for buffers.
 MIN_HEAP_MIB = 16

@@ -6,7 +6,7 @@ from struct import Struct
 
 import msgspec
 
-from testbed.api.link.calls import MIB, CallOptions
+from testbed.api.link.calls import CallOptions
 from testbed.api.link.frames import FrameReader, ProtocolError, frame
 from testbed.api.link.messages import Invoke
 from testbed.functions.aws import function_arn
@@ -17,6 +17,7 @@ from testbed.invoker.engines import PIDS_LIMIT
 from testbed.invoker.environment import url_variables
 from testbed.invoker.session import SessionListener
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.util.constants import MIB
 
 # To the runtime, after those of `code_frames`
 LOAD = ord("L")  # the function's settings; the runtime then imports the files sent so far

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import psutil
 
 from testbed.api.status import EngineInfo
-from testbed.util.constants import MAX_LOCAL_INVOKERS, MAX_POOLED_CONTAINERS
+from testbed.util.constants import GIB, MAX_LOCAL_INVOKERS, MAX_POOLED_CONTAINERS, MIB
 from testbed.util.errors import BadInputError
 from testbed.util.text import plural
 
-MIB = 2**20
-GIB = 2**30
 # These are a little above what the benchmark `emulated-size` measures.
 FIXED_BYTES = 430 * MIB  # the supervisor, the scheduler, the pool and Locust
 INVOKER_BYTES = 24 * MIB

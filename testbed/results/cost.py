@@ -7,10 +7,10 @@ from typing import Self
 from msgspec.structs import astuple
 
 from testbed.functions.package import Package
-from testbed.results.memory_use import GIB
 from testbed.results.metrics import CostParts
 from testbed.scheduling.core.lifecycle import Phase
 from testbed.scheduling.core.records import ContainerRecord, Record, RequestRecord
+from testbed.util.constants import GIB
 from testbed.workload.loader import Workload
 from testbed.workload.schema import Prices
 

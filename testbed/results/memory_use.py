@@ -6,8 +6,7 @@ from math import inf
 
 from testbed.scheduling.core.lifecycle import BUSY
 from testbed.scheduling.core.records import ContainerRecord, Record, StemCellRecord
-
-GIB = 2**30
+from testbed.util.constants import GIB
 
 Reservation = tuple[int, float, float]  # bytes, start time, end time
 

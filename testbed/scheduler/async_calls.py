@@ -19,7 +19,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Protocol
 
-from testbed.api.link.calls import MIB, PLAIN_CALL, CallOptions
+from testbed.api.link.calls import PLAIN_CALL, CallOptions
 from testbed.api.link.messages import ForgetCall
 from testbed.scheduler.async_model import (
     ONE_ATTEMPT,
@@ -40,6 +40,7 @@ from testbed.scheduler.state.database import Database
 from testbed.scheduling.core.outcomes import ErrorKind, Origin
 from testbed.scheduling.core.records import RequestRecord
 from testbed.scheduling.core.specs import GangSpec
+from testbed.util.constants import MIB
 from testbed.util.text import plural
 
 MAX_UNFINISHED = 10_000

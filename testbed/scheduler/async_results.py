@@ -5,9 +5,9 @@ from collections import OrderedDict
 
 from msgspec import Struct
 
-from testbed.api.link.calls import MIB
 from testbed.scheduler.calls import Outcome
 from testbed.scheduler.state.database import Database
+from testbed.util.constants import MIB
 
 REQUEST_ID = re.compile(r"r[1-9][0-9]{0,18}")
 LAST_DROPPED = "last dropped"

@@ -4,9 +4,9 @@ import asyncio
 
 from aiohttp import web
 
-from testbed.api.link.calls import MIB
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core.outcomes import ErrorKind
+from testbed.util.constants import MIB
 
 MAX_HELD_BYTES = 512 * MIB  # Without a budget, a full queue of large requests would take 10 GiB.
 MAX_JOINED_ON_LOOP = 2 * MIB  # The chunks of a larger body are joined in a thread.

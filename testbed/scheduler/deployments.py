@@ -1,6 +1,7 @@
 """Deploys and deletes functions, for every API that can."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 
@@ -21,6 +22,8 @@ from testbed.util.errors import BadInputError, did_you_mean
 
 TrialStep = Callable[[], Awaitable[None]]
 
+FORMER_KEPT = 1000  # sets of variables, over all functions
+
 
 class Deployments:
     """Keeps the stored functions and the running ones in step.
@@ -35,6 +38,8 @@ class Deployments:
         self._generations = count()  # Each deploy gets the next number when it arrives.
         # The generations of the deploys that may still succeed, by function.
         self._under_way: dict[str, set[int]] = {}
+        # Log lines outlast a deploy, so the values that they may hold are kept for masking.
+        self._former_variables: deque[tuple[str, Mapping[str, str]]] = deque(maxlen=FORMER_KEPT)
 
     def get(self, name: str) -> Package:
         deployed = self._scheduler.packages
@@ -44,6 +49,12 @@ class Deployments:
 
     def find(self, name: str) -> Package | None:
         return self._scheduler.packages.get(name)
+
+    def variables_ever_of(self, name: str) -> list[Mapping[str, str]]:
+        """The function's variables in each of its earlier deploys, and in its current one."""
+        former = [variables for function, variables in self._former_variables if function == name]
+        package = self.find(name)
+        return [*former, package.env] if package else former
 
     def is_deploying(self, name: str) -> bool:
         return name in self._under_way
@@ -59,8 +70,13 @@ class Deployments:
             self._check_no_conflicts(package, spec)
             self._supersede(name, generation)
             await self._build_and_store(package, spec, generation, trial)
+        except RefusedError:
+            # The caller may retry a failed build, and the retry would undo a later change.
+            self._check_not_superseded(name, generation)
+            raise
         finally:
             self._end_generations(name, {generation})
+        self._remember_variables(name)
         self._scheduler.deploy(package, spec)
         self._scheduler.continuity.count_change(Change.DEPLOY)
         return spec
@@ -82,9 +98,15 @@ class Deployments:
         self.get(name)  # This raises for an unknown function.
         with storage_errors("delete"):
             self._store.delete(name)
+        self._remember_variables(name)
         self._scheduler.delete(name)
         self._under_way.pop(name, None)
         self._scheduler.continuity.count_change(Change.DELETION)
+
+    def _remember_variables(self, name: str) -> None:
+        package = self.find(name)
+        if package and package.env and (name, package.env) not in self._former_variables:
+            self._former_variables.append((name, package.env))
 
     def _check_routes_are_free(self, package: Package) -> None:
         wanted = set(map(route_prefix, package.routes))

@@ -315,6 +315,5 @@ class Routes:
         return json_response(page)
 
     def _mask_secrets(self, line: LogLine) -> LogLine:
-        package = self._scheduler.packages.get(line.function)
-        variables = package.env if package else {}
-        return replace(line, text=mask_values(line.text, variables))
+        variable_sets = self._deployments.variables_ever_of(line.function)
+        return replace(line, text=mask_values(line.text, *variable_sets))

@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+MIB = 2**20
+GIB = 2**30
+
 MAX_LOCAL_INVOKERS = 256
 MIN_POOLED_CONTAINERS = 2  # for each function
 MAX_POOLED_CONTAINERS = 256  # Past this, none is started ahead of use.

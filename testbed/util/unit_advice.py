@@ -53,6 +53,8 @@ def advise_size(text: str) -> str:
     size = number * 1024**power
     if size > MAX_BYTES:
         return f"the size {text} is over the limit of {_in_size_units(Decimal(MAX_BYTES))}"
+    if unit and 0 < size < 1:
+        return f"the size {text} is less than a byte"
 
     if match["decimal"]:
         # We do not guess: Docker reads 512m as mebibytes, Kubernetes as thousandths of a byte.

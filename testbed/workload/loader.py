@@ -45,6 +45,7 @@ from testbed.workload.schema import (
 from testbed.workload.timetable import MAX_FAULTS
 from testbed.workload.traces import read_trace, recorded
 from testbed.workload.traces.loaded import LoadedTrace, PerCallTrace
+from testbed.workload.traces.per_minute import PerMinuteTrace
 from testbed.workload.traces.recorded import RecordedTrace
 
 NO_OVERRIDES = Overrides()
@@ -388,8 +389,8 @@ class _WorkloadReader:
 
 
 def _latest_arrival_s(trace: LoadedTrace) -> float:
-    """When the trace's last call is due. A trace that only counts its calls gives zero."""
-    if isinstance(trace, RecordedTrace):
+    """When the trace's last call is due, at the latest."""
+    if isinstance(trace, RecordedTrace | PerMinuteTrace):
         return trace.length_s
     calls = trace.calls if isinstance(trace, PerCallTrace) else []
     return max((call.at_s for call in calls), default=0.0)

@@ -101,7 +101,9 @@ def policy_was_edited(status: Status) -> bool:
 def _check_set_policy_runs(workload: Workload, policies: list[str]) -> None:
     """Refuse a `--set policy=...` that names none of the policies that will run."""
     # A sweep adds the varied parameter to the end of the policy's label.
-    is_run = any(policy.startswith(workload.file.policy) for policy in policies)
+    named = workload.file.policy
+    extended = (f"{named}:", f"{named},")
+    is_run = any(policy == named or policy.startswith(extended) for policy in policies)
     for flag in workload.origins.flags_within("policy"):
         if not is_run:
             raise BadInputError(f"{flag} has no effect, since other flags name the policy")

@@ -6,6 +6,7 @@ import pytest
 
 from testbed.functions.entry import PYTHON_ENTRY
 from testbed.functions.package import Package
+from testbed.functions.protocols import CallProtocol
 from testbed.functions.validation import check_package
 from testbed.scheduling.loading.catalog import choose_policy
 from testbed.util.errors import BadInputError
@@ -27,6 +28,14 @@ HUNDRED_AND_ONE_VALUES = ",".join(str(number) for number in range(1, 102))
         ({"memory": 2**40 + 1}, "between 16Mi and 1Ti"),
         ({"timeout_s": 24 * 3600 + 1}, "at most 24h"),
         ({"env": {"A": "x" * 128 * 1024}}, "limit of 128Ki"),
+        (
+            {"protocol": CallProtocol.HTTP, "command": "serve", "env": {"PORT": "None"}},
+            "is no port",
+        ),
+        (
+            {"protocol": CallProtocol.HTTP, "command": "serve", "env": {"PORT": "65536"}},
+            "is no port",
+        ),
     ],
 )
 def test_a_function_over_a_limit_is_rejected(settings, message):
@@ -74,3 +83,41 @@ def test_a_policy_file_over_the_limit_is_rejected(tmp_path):
 )
 def test_a_command_over_a_limit_is_rejected(cli, command, message):
     assert message in cli(*command.split(), code=2).stderr
+
+
+def test_a_slowed_trace_of_counts_cannot_pass_the_limit_on_a_loads_length(tmp_path):
+    minutes = range(1, 7201)
+    percentiles = [f"percentile_Average_{rank}" for rank in (0, 1, 25, 50, 75, 99, 100)]
+    tables = {
+        "invocations.csv": {minute: int(minute == minutes[-1]) for minute in minutes},
+        "durations.csv": dict.fromkeys(percentiles, 100),
+    }
+    (tmp_path / "trace").mkdir()
+    for name, columns in tables.items():
+        header = ",".join(map(str, ["HashOwner,HashApp,HashFunction", *columns]))
+        row = ",".join(map(str, ["owner,app,f", *columns.values()]))
+        (tmp_path / "trace" / name).write_text(f"{header}\n{row}\n")
+    (tmp_path / "w.yaml").write_text("load: [{trace: trace, speedup: 0.001}]")
+    with pytest.raises(BadInputError, match=r"13\.7 years, over the limit"):
+        read_workload(str(tmp_path / "w.yaml"))
+
+
+def test_a_check_refuses_two_spellings_of_one_output_file(cli):
+    outputs = ["--junitxml", "out", "--markdown", cli.folder / "out"]
+    assert "give each a file" in cli("check", "quick", "--sim", *outputs, code=2).stderr
+
+
+def test_a_set_policy_that_only_begins_the_name_of_the_one_that_runs_is_refused(cli):
+    result = cli(
+        "compare",
+        "quick",
+        "--sim",
+        "--set",
+        "policy=cas:keep_alive=1m",
+        "--policy",
+        "cas:keep_alive=1ms",
+        "--policy",
+        "fpc",
+        code=2,
+    )
+    assert "has no effect" in result.stderr

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from testbed.api.link.calls import MAX_BODY_BYTES, MIB, RequestHead
+from testbed.api.link.calls import MAX_BODY_BYTES, RequestHead
 from testbed.invoker.runtime_protocol import MAX_CALL_THREADS
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.util.constants import MIB
 
 ECHOES = {
     "app.py": "def echo(event): return event",

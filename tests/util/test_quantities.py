@@ -5,7 +5,7 @@ from contextlib import suppress
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from testbed.util.errors import BadInputError
@@ -35,6 +35,7 @@ def test_a_quantity_is_read_with_its_unit(kind, text, value):
         (Size, 256, "write 256Mi"),
         (Size, "99999999Ti", "over the limit"),
         (Size, "-1Mi", "is not a size"),
+        (Size, "0.5B", "less than a byte"),
         (Duration, 5, "write 5s"),
         (Duration, "5min", "write 5m"),
         (Duration, "5msec", "write 5ms"),
@@ -107,6 +108,7 @@ FOREIGN_UNITS = [
 @given(st.sampled_from(FOREIGN_UNITS), numbers)
 def test_the_advice_is_the_same_quantity(foreign_unit, number):
     kind, unit, factor = foreign_unit
+    assume(kind is not Size or Fraction(number) * Fraction(factor) >= 1)  # at least a byte
     with pytest.raises(BadInputError) as refusal:
         kind.parse(f"{number}{unit}")
     _, _, advice = str(refusal.value).partition("; write ")

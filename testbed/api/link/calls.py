@@ -6,7 +6,8 @@ invoker translates between that form and the function's own.
 
 from msgspec import Struct
 
-MIB = 2**20
+from testbed.util.constants import MIB
+
 MAX_RESULT_BYTES = MIB  # on testbed's own route
 MAX_BODY_BYTES = 6 * MIB  # each way, on the gateway and on Lambda's API
 

@@ -18,12 +18,12 @@ from testbed.experiments.frontier.foresight import (
     time_within,
 )
 from testbed.platforms.costs import Costs, Operation
-from testbed.results.memory_use import GIB
 from testbed.scheduling.core.records import Record, RequestRecord
 from testbed.scheduling.core.specs import Requirements
 from testbed.scheduling.loading.catalog import make_policy
 from testbed.scheduling.placement.config import PlacementConfig
 from testbed.sim.simulation import Reply, Simulation
+from testbed.util.constants import GIB
 from testbed.util.quantities import Duration, Size
 from testbed.workload.function_times import FunctionTimes
 from testbed.workload.loader import Workload

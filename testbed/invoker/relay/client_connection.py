@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
 
-from testbed.api.link.calls import MIB, RequestHead, ResponseHead
+from testbed.api.link.calls import RequestHead, ResponseHead
 from testbed.api.link.messages import Invoke
 from testbed.invoker.relay import link
 from testbed.invoker.relay.response_reader import NotHttpError, ResponseReader
 from testbed.invoker.session import SessionListener
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.util.constants import MIB
 
 QUOTED_BYTES = 60
 METHODS_WITH_BODIES = ("POST", "PUT", "PATCH")

@@ -16,7 +16,7 @@ import time
 
 from msgspec.structs import replace
 
-from testbed.api.link.calls import MIB, PLAIN_CALL, RequestHead, ResponseHead
+from testbed.api.link.calls import PLAIN_CALL, RequestHead, ResponseHead
 from testbed.api.link.headers import BODILESS_STATUSES, end_to_end, values_of
 from testbed.api.link.messages import Invoke, Reply
 from testbed.functions.package import Package
@@ -26,6 +26,7 @@ from testbed.invoker.translation.http_events import function_url_event, params_e
 from testbed.invoker.translation.http_results import MalformedResponseError, response_of
 from testbed.invoker.translation.json_values import as_json, with_defaults
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
+from testbed.util.constants import MIB
 
 FIRST_SERVER_ERROR = 500
 

@@ -10,12 +10,12 @@ from testbed.report.charts.policy_series import as_policies
 from testbed.report.charts.timeline import shaded_bands
 from testbed.report.saved.requests import FloatArray
 from testbed.report.saved.run import RunRecords
+from testbed.util.constants import GIB
 from testbed.util.text import format_duration
 
 MAX_BINS = 400
 # 0.1, 0.2, 0.5, 1, 2, 5 and so on.
 BIN_WIDTHS_S = [multiple * 10.0**power for power in range(-1, 8) for multiple in (1, 2, 5)]
-GIB = 2**30
 
 # Takes a run and the bins' edges, and gives a value for each bin.
 BinMeasure = Callable[[RunRecords, FloatArray], FloatArray]

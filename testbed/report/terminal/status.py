@@ -13,11 +13,9 @@ from testbed.functions.protocols import CallProtocol
 from testbed.functions.timers import describe_timer
 from testbed.report.terminal.console import make_table, print_text
 from testbed.scheduling.core.specs import CORDON, NodeAttributes
+from testbed.util.constants import GIB, MIB
 from testbed.util.quantities import Duration, Size
 from testbed.util.text import plural
-
-MIB = 2**20
-GIB = 2**30
 
 
 def show_status(console: Console, status: Status) -> None:

@@ -221,7 +221,7 @@ def _format_change(finding: MetricFinding) -> str:
         return change
     low = _format_amount(finding, finding.low)
     high = _format_amount(finding, finding.high)
-    return change if low == high else f"{change} ({low} to {high})"
+    return f"{change} ({low} to {high})"
 
 
 def _format_amount(finding: MetricFinding, amount: float) -> str:

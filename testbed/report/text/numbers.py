@@ -65,7 +65,7 @@ def format_number(value: float | None) -> str:
         return "-"
     if abs(value) >= 100 or value == int(value):
         return f"{value:,.0f}"
-    return f"{value:.1f}"
+    return f"{value:z.1f}"
 
 
 def format_usd(amount: float | None) -> str:

@@ -81,7 +81,10 @@ class Function:
         return self.queues[invoker]
 
     def has_container_on(self, invoker: Invoker) -> bool:
-        return invoker in self.queues and bool(self.queues[invoker].containers)
+        if invoker in self.queues:
+            return bool(self.queues[invoker].containers)
+        cluster_wide = self.queues[None].containers if None in self.queues else ()
+        return any(container.invoker is invoker for container in cluster_wide)
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -125,7 +125,11 @@ def _may_use(invoker: Invoker, function: Function, cluster: Cluster) -> bool:
 
     The core then reroutes the request, or drops the launch.
     """
-    if invoker in cluster.placement.statically_feasible(function) or invoker.provisioned_memory:
+    if invoker in cluster.placement.statically_feasible(function):
+        return True
+    if cluster.invokers.get(invoker.spec.name) is not invoker:  # It has been lost.
+        return False
+    if invoker.provisioned_memory:
         return True
     return any(container.invoker is invoker for container in function.containers)
 

@@ -6,6 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from testbed.functions.package import DEFAULT_MEMORY, DEFAULT_TIMEOUT, MAX_TIMEOUT, check_name
+from testbed.util.constants import GIB
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Duration, Size
 from testbed.util.text import format_list
@@ -16,7 +17,6 @@ from testbed.workload.traces.table import MAX_SHOWN_CHARS, CsvTable
 HASH = re.compile(r"[0-9a-fA-F]{64}")
 SHORT_HASH_CHARS = 8
 MAX_LISTED_FUNCTIONS = 500_000  # a published day has about a tenth of this
-GIB = 2**30
 TIMEOUT_FACTOR = 2  # a function's timeout is this many times its longest call
 
 

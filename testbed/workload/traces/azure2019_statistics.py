@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from testbed.functions.package import DEFAULT_MEMORY
+from testbed.util.constants import MIB
 from testbed.util.errors import BadInputError
 from testbed.util.quantities import Size
 from testbed.workload.traces.azure import MAX_LISTED_FUNCTIONS, FunctionKey, read_id
@@ -29,7 +30,6 @@ PUBLISHED_COLUMNS = {
 MIN_MEMORY_MIB = 32  # less leaves the runtime no room
 MAX_MEMORY_MIB = 2**20
 MAX_WEIGHT = 1e15
-MIB = 2**20
 
 Values = tuple[float, ...]
 

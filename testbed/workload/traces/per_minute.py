@@ -108,6 +108,10 @@ class PerMinuteTrace:
         return {function.name: function.trigger for function in functions if function.trigger}
 
     @property
+    def length_s(self) -> float:
+        return self._minutes * MINUTE_S / self.speedup
+
+    @property
     def _minutes(self) -> int:
         if not self.counted_functions:
             return 1  # a saved copy can be read back only if it has a minute's column

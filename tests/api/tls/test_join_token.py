@@ -1,5 +1,7 @@
 """A join token as people copy it, and how it combines with the other variables."""
 
+from unittest.mock import patch
+
 import pytest
 
 from testbed.api.endpoint import Endpoint
@@ -86,3 +88,12 @@ def test_a_token_in_the_wrong_place_is_neither_shown_nor_sent(monkeypatch, varia
         Endpoint.from_environment()
     with pytest.raises(BadInputError, match=r"belongs in `join`$"):
         Testbed.connect(TEXT)
+
+
+def test_a_token_without_a_url_replaces_the_environments(monkeypatch):
+    monkeypatch.setenv("TESTBED_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("TESTBED_TOKEN", "stale")
+    with patch("testbed.sdk.Client.of") as client_of:
+        Testbed.connect(token="fresh")
+    [endpoint] = client_of.call_args.args
+    assert (endpoint.url, endpoint.token) == ("http://127.0.0.1:1", "fresh")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from testbed.api.link.calls import MAX_BODY_BYTES
 from testbed.functions.package import Package
+from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core.outcomes import ErrorKind, Failure
 from tests.support.zips import zip_of
 
@@ -424,3 +425,32 @@ def test_provisioned_concurrency_fails_if_no_container_starts(api):
     api.invoker.launch_failure = Failure(ErrorKind.INIT_FAILED, "why")
     api(f"PUT {PROVISIONED}?Qualifier=$LATEST", {"ProvisionedConcurrentExecutions": 1})
     assert api(f"GET {PROVISIONED}?Qualifier=$LATEST").json["Status"] == "FAILED"
+
+
+def test_a_failed_build_does_not_bring_back_a_function_that_was_deleted_meanwhile(api):
+    create(api)
+    builds = api.scheduler.invokers.builds
+
+    async def delete_and_fail(recipe):
+        del builds.build_everywhere  # Any later build succeeds.
+        api.deployments.delete("f")
+        raise RefusedError(ErrorKind.BUILD_FAILED, "no registry")
+
+    builds.build_everywhere = delete_and_fail
+    response = api(f"PUT {F}/configuration", {"Runtime": "python3.98"})
+    assert "deleted, during this deploy" in response.text
+    assert "f" not in api.functions
+
+
+def test_the_masked_log_hides_values_that_were_replaced_or_deleted(api):
+    create(api, Environment=SECRET)
+    api.invoker.printed = ["it is hunter22"]
+    api(INVOKE)
+
+    def masked_log():
+        return [line["text"] for line in api("GET /v1/logs?masked=true").json["entries"]]
+
+    api(f"PUT {F}/configuration", {"Environment": {"Variables": {"KEY": "hunter"}}})
+    assert masked_log() == ["it is ${KEY}"]
+    api(f"DELETE {F}")
+    assert masked_log() == ["it is ${KEY}"]

@@ -106,6 +106,20 @@ def test_a_policy_that_counts_on_a_minimums_memory_is_corrected():
     assert rig.core.fault is None
 
 
+def test_a_launch_on_a_lost_invoker_that_held_a_minimum_is_the_policys_fault():
+    def place(queues, cluster):
+        return [Launch(queues[0], lost_invoker)]
+
+    rig = Rig(make_policy("lambda").replace(place=place), invokers=2)
+    provision(rig, 2)
+    rig.deploy("g")
+    lost_invoker = rig.cluster.invokers["i0"]
+    assert lost_invoker.provisioned_memory
+    rig.send(events.InvokerLost("i0"))
+    rig.core.handle(events.RequestArrived("r", "g"), rig.cluster.now)
+    assert "may not use that invoker" in str(rig.core.fault)
+
+
 def test_a_higher_priority_does_not_preempt_a_minimum():
     rig = Rig(slots=2)
     provision(rig, 1)

@@ -8,7 +8,6 @@ from uuid import UUID
 
 import msgspec
 
-from testbed.api.link.calls import MIB
 from testbed.functions.aws import LATEST, function_arn
 from testbed.functions.package import Package
 from testbed.functions.runtimes import PYTHON
@@ -21,6 +20,7 @@ from testbed.scheduler.cloud_apis.aws_lambda.settings import (
 )
 from testbed.scheduler.cloud_apis.aws_lambda.versions import usable_version, versions_of
 from testbed.scheduler.cloud_apis.languages import NODE, OWN_PYTHON, version_notice
+from testbed.util.constants import MIB
 
 OWN_ARCHITECTURE = "arm64" if platform.machine() in ("arm64", "aarch64") else "x86_64"
 

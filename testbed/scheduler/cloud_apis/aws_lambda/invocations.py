@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from testbed.api import models
-from testbed.api.link.calls import MAX_BODY_BYTES, MIB, CallOptions
+from testbed.api.link.calls import MAX_BODY_BYTES, CallOptions
 from testbed.functions.package import Package
 from testbed.functions.variables import mask_values
 from testbed.scheduler.async_model import AsyncCall
@@ -35,6 +35,7 @@ from testbed.scheduler.responses import JSON, json_response
 from testbed.scheduler.service import Scheduler
 from testbed.scheduling.core.outcomes import COLD_STARTS
 from testbed.scheduling.core.records import RequestRecord
+from testbed.util.constants import MIB
 from testbed.util.errors import BadInputError
 from testbed.util.text import format_list
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from testbed.api.link.calls import MIB
 from testbed.functions.code import Code, missing_from_zip_error, unzip_code
 from testbed.functions.package import Package
 from testbed.functions.protocols import BOOTSTRAP, CallProtocol
@@ -20,6 +19,7 @@ from testbed.scheduler.cloud_apis.annotations import read_annotation, with_annot
 from testbed.scheduler.cloud_apis.aws_lambda import requests
 from testbed.scheduler.cloud_apis.languages import NODE, check_language, python_version
 from testbed.scheduler.code_work import CodeWork
+from testbed.util.constants import MIB
 from testbed.util.errors import BadInputError
 
 METADATA = "lambda.metadata"

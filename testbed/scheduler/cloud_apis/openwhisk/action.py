@@ -12,7 +12,6 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from testbed.api.link.calls import MIB
 from testbed.functions.code import Code, missing_from_zip_error, unzip_code, zip_code
 from testbed.functions.package import NAME_PATTERN, Package
 from testbed.functions.protocols import OPENWHISK_ACTION, OPENWHISK_PARAMETERS, CallProtocol
@@ -21,6 +20,7 @@ from testbed.scheduler.cloud_apis.annotations import read_annotation, with_annot
 from testbed.scheduler.cloud_apis.languages import NODE, check_language, python_version
 from testbed.scheduler.cloud_apis.openwhisk.protocol import Document, Entity, Update, updated_entity
 from testbed.scheduler.documents import decode_document
+from testbed.util.constants import MIB
 from testbed.util.errors import BadInputError
 
 KIND_PATTERNS = {

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from testbed.api.link.calls import MIB
 from testbed.api.models import LogLine
 from testbed.functions.package import Package
 from testbed.scheduler.calls import Outcome
@@ -19,6 +18,7 @@ from testbed.scheduler.cloud_apis.openwhisk.protocol import NAMESPACE, Document,
 from testbed.scheduler.state.continuity import UUID_NUMBER_DIGITS
 from testbed.scheduler.state.database import Database
 from testbed.scheduling.core.outcomes import COLD_STARTS, FUNCTION_ERROR_KINDS, ErrorKind
+from testbed.util.constants import MIB
 
 MAX_ACTIVATIONS = 1000
 MAX_KEPT_BYTES = 64 * MIB  # of results and logs
