@@ -13,7 +13,7 @@ from testbed.results.aggregator import Aggregator
 from testbed.results.chains import ChainWaits, with_internal_calls
 from testbed.results.provenance import Provenance
 from testbed.results.rows import join_rows, request_records_for, served_row
-from testbed.results.served import TIMES_ARE_THE_SERVERS, rows_of_served_calls, summarise_served
+from testbed.results.served import TIMES_ARE_THE_SERVERS, summarise_served
 from testbed.results.tally import CallCounts
 from testbed.scheduling.core.outcomes import ErrorKind, Failure, Origin, Start
 from testbed.scheduling.core.records import RequestRecord
@@ -63,7 +63,9 @@ def test_an_async_request_of_the_load_ends_when_its_call_does(failure, outcome):
 
 
 def test_records_alone_give_a_summary_in_which_only_the_load_has_percentiles():
-    rows = rows_of_served_calls(RECORDS, began_at=100)
+    requests = [record for record in RECORDS if isinstance(record, RequestRecord)]
+    rows = [served_row(request, 100, warmup_s=0) for request in requests]
+    ChainWaits().add_to(rows, requests)
     aggregator = Aggregator()
     aggregator.add_rows(rows, request_records_for(rows, RECORDS))
     aggregator.add_records(RECORDS)
