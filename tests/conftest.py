@@ -72,6 +72,8 @@ def _environment(tmp_path_factory):
     os.environ["TESTBED_MAX_LAG"] = MAX_LAG
     # Starting worker processes takes longer than most tests' simulations do.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+    # numpy's threads spin when it is imported, which is a tenth of a short command's CPU time.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

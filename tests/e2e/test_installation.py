@@ -62,7 +62,8 @@ def install(cli, origin):
 
     environment = cli.folder / "environment"
     venv.create(environment, symlinks=True)
-    subprocess.run([*PIP, "--python", environment, "install", "--no-deps", wheel], check=True)
+    install_options = ["--no-deps", "--no-compile"]
+    subprocess.run([*PIP, "--python", environment, "install", *install_options, wheel], check=True)
     [site_packages] = environment.glob("lib/*/site-packages")
     for package in default_dependencies():
         link_into(site_packages, package)
