@@ -311,9 +311,13 @@ class Routes:
             self._deployments.get(function)
             page.entries = [line for line in page.entries if line.function == function]
         if queries.flag(request.query, "masked"):
-            page.entries = [self._mask_secrets(line) for line in page.entries]
+            page.entries = self._mask_secrets(page.entries)
         return json_response(page)
 
-    def _mask_secrets(self, line: LogLine) -> LogLine:
-        variable_sets = self._deployments.variables_ever_of(line.function)
-        return replace(line, text=mask_values(line.text, *variable_sets))
+    def _mask_secrets(self, lines: list[LogLine]) -> list[LogLine]:
+        functions = {line.function for line in lines}
+        variable_sets = {name: self._deployments.variables_ever_of(name) for name in functions}
+        return [
+            replace(line, text=mask_values(line.text, *variable_sets[line.function]))
+            for line in lines
+        ]

@@ -121,7 +121,7 @@ def secret_from_environment(variable: str) -> str:
 
 
 def has_join_token() -> bool:
-    return bool(os.environ.get(JOIN_VARIABLE) or os.environ.get(f"{JOIN_VARIABLE}_FILE"))
+    return any(os.environ.get(name) for name in NO_JOIN_TOKEN)
 
 
 def token_from_environment() -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from fractions import Fraction
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from testbed.util.errors import BadInputError
@@ -108,9 +108,11 @@ FOREIGN_UNITS = [
 @given(st.sampled_from(FOREIGN_UNITS), numbers)
 def test_the_advice_is_the_same_quantity(foreign_unit, number):
     kind, unit, factor = foreign_unit
-    assume(kind is not Size or Fraction(number) * Fraction(factor) >= 1)  # at least a byte
     with pytest.raises(BadInputError) as refusal:
         kind.parse(f"{number}{unit}")
+    if kind is Size and 0 < Fraction(number) * Fraction(factor) < 1:
+        assert "less than a byte" in str(refusal.value)
+        return
     _, _, advice = str(refusal.value).partition("; write ")
     assert kind.parse(advice) == kind(Fraction(number) * Fraction(factor))
 
