@@ -22,8 +22,10 @@ def docker_engine() -> EngineSetup:
 
 
 @contextmanager
-def testbed_with_noop(stem_cells: int = 0, invokers: int = 4) -> Iterator[Client]:
+def testbed_with_noop(
+    stem_cells: int = 0, invokers: int = 4, policy: str = DEFAULT_POLICY
+) -> Iterator[Client]:
     cluster = ClusterEntry(invokers, stem_cells=stem_cells)
-    config = TestbedConfig(cluster, DEFAULT_POLICY, docker_engine(), functions=[NOOP])
+    config = TestbedConfig(cluster, policy, docker_engine(), functions=[NOOP])
     with private_testbed(config) as testbed, testbed.client() as client:
         yield client

@@ -25,6 +25,7 @@ CLIENTS = 8
 ROUNDS = 9
 ROUND_S = 2.0
 WARM_UP_S = 4.0
+POLICIES = ("adaptive", "cas")
 REQUEST = (
     f"POST /v1/functions/{NOOP.name}/invoke HTTP/1.1\r\n"
     "Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
@@ -33,7 +34,8 @@ CONTENT_LENGTH = re.compile(rb"Content-Length: (\d+)")
 
 
 METHOD = f"""
-    Keep-alive clients on raw sockets call a function that does nothing, under `adaptive`. Each
+    Keep-alive clients on raw sockets call a function that does nothing. `adaptive` weighs each
+    call, and `cas` does not, so the gap between the two is the policy's own cost. Each
     value is the median of {ROUNDS} rounds of {ROUND_S:.0f} s. The baseline,
     `benchmarks/bare_path.py`, has the same hops but no scheduler, and the two take turns. It reads
     HTTP with aiohttp, which the testbed skips for a plain call. It has one process where the
@@ -48,15 +50,20 @@ class WarmRound(NamedTuple):
 
 
 def measure() -> Iterator[str]:
+    rows = [[f"`{policy}`", *row] for policy in POLICIES for row in _measure_policy(policy)]
+    yield table(["Policy", "Metric", "Testbed", "Baseline", "Ratio"], rows, text_columns=2)
+
+
+def _measure_policy(policy: str) -> list[list[str]]:
     ours = []
     bare = []
-    with testbed_with_noop() as client, _bare_path(docker_engine()) as bare_port:
+    with testbed_with_noop(policy=policy) as client, _bare_path(docker_engine()) as bare_port:
         latencies_ms(port_of(client), CLIENTS, WARM_UP_S)
         latencies_ms(bare_port, CLIENTS, WARM_UP_S)
         for _ in range(ROUNDS):
             ours.append(warm_round(port_of(client)))
             bare.append(warm_round(bare_port))
-    yield table(["", "Testbed", "Baseline", "Ratio"], rows_of(ours, bare))
+    return rows_of(ours, bare)
 
 
 def rows_of(rounds: list[WarmRound], baseline_rounds: list[WarmRound]) -> list[list[str]]:
@@ -134,4 +141,4 @@ def _bare_path(engine: EngineSetup) -> Iterator[int]:
                 child.process.communicate()
 
 
-SECTION = Section("warm", "Warm calls", METHOD, "real", minutes=2, measure=measure)
+SECTION = Section("warm", "Warm calls", METHOD, "real", minutes=3, measure=measure)
