@@ -30,6 +30,13 @@ RUNTIME_NUMBER = Struct(">Q")
 MAX_DATA_BYTES = 2**16  # in one frame
 LAUNCHER_FOLDER = "/opt/testbed"
 
+# A platform's hosts can begin a hundred launches at once, and two cores cannot fork that many in
+# time. So a shared container has runtimes on standby: they have started, but have no function yet.
+STANDBY_RUNTIMES = 16
+# Those that are used are replaced slowly, once the launches pause, so that a burst has the CPU.
+REFILL_AFTER_S = 1.0
+REFILL_EVERY_S = 0.25
+
 logger = logging.getLogger(__name__)
 
 
@@ -44,7 +51,7 @@ class PooledRuntime:
 
 
 class PooledContainer:
-    """Holds a container's sandbox, and the runtimes that are in it."""
+    """Holds a container's sandbox, the runtimes that are in use, and those on standby."""
 
     def __init__(
         self,
@@ -58,6 +65,9 @@ class PooledContainer:
         self.is_ready = False
         self.has_ended = False
         self._is_shared = spec.is_shared
+        self._capacity = spec.runtimes_per_container
+        self._standby: dict[int, bytes] = {}  # what each has written so far, by number
+        self._refill_timer: asyncio.TimerHandle | None = None
         self._on_change = on_change
         self._numbers = count(1)
         self._frames = FrameReader(RUNTIME_NUMBER.size + MAX_DATA_BYTES)
@@ -67,6 +77,15 @@ class PooledContainer:
         self.docker_name: str = options["name"]
         self._sandbox = DockerSandbox(engine, options, self)
 
+    @property
+    def free_slots(self) -> int:
+        """A slot whose runtime is on standby counts as free."""
+        return self._capacity - len(self.runtimes)
+
+    @property
+    def has_standby(self) -> bool:
+        return bool(self._standby)
+
     async def start(self, image: str, timeout_s: float) -> None:
         self.image = image
         await self._sandbox.start(image)
@@ -75,9 +94,13 @@ class PooledContainer:
         if self.has_ended or not self._hello_or_exit.is_set():
             raise EngineError("a pooled container's launcher did not start; see the pool's log")
         self.is_ready = True
+        while self._lacks_standby():
+            self._add_standby()
 
     async def remove(self) -> None:
         """Remove the container, and tell any runtime's invoker how the container ended."""
+        if self._refill_timer is not None:
+            self._refill_timer.cancel()
         status = ExitStatus(SIGKILL_EXIT_CODE, out_of_memory=False)
         if self.runtimes:
             with suppress(EngineError):
@@ -87,18 +110,45 @@ class PooledContainer:
         await self._sandbox.remove()
 
     def start_runtime(self, runtime: PooledRuntime) -> None:
+        if not self._standby:
+            self._add_standby()
         runtime.container = self
-        runtime.number = next(self._numbers)
+        runtime.number = min(self._standby)  # The oldest is the likeliest to have said hello.
+        early_output = self._standby.pop(runtime.number)
         self.runtimes[runtime.number] = runtime
         runtime.tell_client(messages.Started(runtime.client_number, self._sandbox.id))
-        self._send(START, runtime, b"")
+        if early_output:
+            runtime.tell_client(messages.Output(runtime.client_number, early_output))
+        self._schedule_refill(REFILL_AFTER_S)
 
     def write(self, runtime: PooledRuntime, data: bytes) -> None:
         for start in range(0, len(data), MAX_DATA_BYTES):
-            self._send(INPUT, runtime, data[start : start + MAX_DATA_BYTES])
+            self._send(INPUT, runtime.number, data[start : start + MAX_DATA_BYTES])
 
     def signal(self, runtime: PooledRuntime, signal_number: int) -> None:
-        self._send(SIGNAL, runtime, bytes([signal_number]))
+        self._send(SIGNAL, runtime.number, bytes([signal_number]))
+
+    # Runtimes on standby
+
+    def _lacks_standby(self) -> bool:
+        if not self._is_shared:
+            return False
+        return len(self._standby) < min(STANDBY_RUNTIMES, self.free_slots)
+
+    def _add_standby(self) -> None:
+        number = next(self._numbers)
+        self._standby[number] = b""
+        self._send(START, number, b"")
+
+    def _schedule_refill(self, delay_s: float) -> None:
+        if self._refill_timer is not None:
+            self._refill_timer.cancel()
+        self._refill_timer = asyncio.get_running_loop().call_later(delay_s, self._refill)
+
+    def _refill(self) -> None:
+        if self._lacks_standby():
+            self._add_standby()
+            self._schedule_refill(REFILL_EVERY_S)
 
     # Callbacks from the sandbox
 
@@ -133,7 +183,12 @@ class PooledContainer:
             runtime.tell_client(messages.Output(runtime.client_number, body))
         elif kind == EXITED and runtime and body:
             self._report_exit(number, ExitStatus(body[0], out_of_memory=False))
+            self._schedule_refill(REFILL_AFTER_S)
             self._on_change()
+        elif kind == OUTPUT and number in self._standby:
+            self._standby[number] += body
+        elif kind == EXITED and number in self._standby:
+            del self._standby[number]
         else:
             raise ProtocolError(f"a frame of kind {kind} came for runtime {number}")
 
@@ -142,9 +197,9 @@ class PooledContainer:
         exited = messages.Exited(runtime.client_number, status.code, status.out_of_memory)
         runtime.tell_client(exited)
 
-    def _send(self, kind: int, runtime: PooledRuntime, body: bytes) -> None:
+    def _send(self, kind: int, number: int, body: bytes) -> None:
         if not self.has_ended:
-            self._sandbox.write(frame(kind, RUNTIME_NUMBER.pack(runtime.number) + body))
+            self._sandbox.write(frame(kind, RUNTIME_NUMBER.pack(number) + body))
 
 
 def _launcher_command(spec: ContainerSpec) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from itertools import count
 from math import ceil
+from operator import attrgetter
 from typing import Any
 
 from testbed.api.link import pool_messages as messages
@@ -107,10 +108,11 @@ class Group:
     def _place_waiting_runtimes(self) -> None:
         while self._waiting:
             usable = filter(self._is_usable, self._containers)
-            emptiest = min(usable, key=lambda container: len(container.runtimes), default=None)
-            if emptiest is None or len(emptiest.runtimes) >= self._spec.runtimes_per_container:
+            with_room = [container for container in usable if container.free_slots]
+            if not with_room:
                 return
-            emptiest.start_runtime(self._waiting.popleft())
+            best = max(with_room, key=attrgetter("has_standby", "free_slots"))
+            best.start_runtime(self._waiting.popleft())
 
     def _launch_missing_containers(self) -> None:
         usable = list(filter(self._is_usable, self._containers))

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from testbed.functions.package import Package
+from testbed.functions.synthetic import synthetic_code
 from testbed.local.processes import find_processes
+from testbed.pool.container import STANDBY_RUNTIMES
 from testbed.system.child_process import POOL_MODULE
 from tests.support.driver import (
     alive,
@@ -117,6 +119,30 @@ def test_a_pool_that_runs_pool_misses_for_real_and_says_so(testbed):
         testbed("fault", "kill-containers", "--function", "many")
     assert testbed.client.status().emulation.pool_misses > 0
     testbed.client.delete("many")
+
+
+def test_a_synthetic_function_takes_a_runtime_on_standby_which_is_then_replaced(testbed, docker):
+    testbed.client.deploy(Package("synthetic", synthetic_code(0, 0), network="none"))
+    shared = pooled(testbed, docker, "")
+
+    def runtimes():
+        """The pids of the launchers' children. Docker's init starts each launcher."""
+        processes = [row for container in shared for row in docker.top(container)["Processes"]]
+        launchers = {row[1] for row in processes if "launcher.py" in row[-1]}
+        parents = {row[2] for row in processes}
+        return launchers - parents
+
+    on_standby = STANDBY_RUNTIMES * len(shared)
+    eventually(lambda: len(runtimes()) == on_standby)
+    before = runtimes()
+    assert testbed.post("synthetic").json() == {}
+    eventually(lambda: len(runtimes()) == on_standby + 1)
+
+    # The runtime that served the call is the one that a removal kills.
+    testbed.client.make_cold("synthetic")
+    eventually(lambda: len(runtimes()) == on_standby)
+    assert len(before - runtimes()) == 1
+    testbed.client.delete("synthetic")
 
 
 def test_a_killed_invokers_runtimes_die_and_a_killed_docker_container_is_replaced(testbed, docker):
