@@ -117,7 +117,7 @@ def test_under_userns_remap_pip_runs_in_a_container(root, docker, cli, tmp_path)
         "requirements.txt": f"--no-index\n./{wheel.name}".encode(),
         wheel.name: wheel.read_bytes(),
     }
-    with PrivateDaemon("overlay2", {"userns-remap": "nobody:nogroup"}) as daemon:
+    with PrivateDaemon({"userns-remap": "nobody:nogroup"}) as daemon:
         cli.up("--invokers", 1, DOCKER_HOST=daemon.endpoint, PIP_INDEX_URL="http://127.0.0.1:1/")
         [base] = daemon.api.images("testbed-host-python")[0]["RepoTags"]
         cli.client.deploy(Package("packaged", files, image=base))

@@ -60,7 +60,7 @@ def test_a_create_that_hangs_times_out_and_its_late_container_is_removed(
 
 
 def test_after_the_daemon_restarts_the_testbed_serves_again_by_itself(root, docker, cli):
-    with PrivateDaemon(docker.info()["Driver"]) as daemon, ThreadPoolExecutor() as callers:
+    with PrivateDaemon() as daemon, ThreadPoolExecutor() as callers:
         # The new daemon has no image yet. Building one must not need a credential helper.
         (cli.folder / "config.json").write_text('{"credsStore": "uninstalled"}')
         cli.up("--invokers", 1, DOCKER_HOST=daemon.endpoint, DOCKER_CONFIG=str(cli.folder))

@@ -54,7 +54,7 @@ load:
 GREETER_CALLS = 9 * 15
 GREETERS_PER_INVOKER = 3
 INVOKER_MEMORY = f"{GREETERS_PER_INVOKER * 128 + 64}Mi"
-STATUS_PAUSE_S = 0.5  # Running `testbed status` over and over would take a whole core.
+STATUS_PAUSE_S = 1.5  # Running `testbed status` over and over would take a whole core.
 CLOCK_A_DAY_AHEAD = ["unshare", "--time", "--monotonic=86400", "--fork"]
 
 
@@ -71,8 +71,7 @@ def docker_on(node, *arguments, **options):
 def swarm(root, docker):
     """The network of a swarm of three nodes, of which the first is the manager."""
     with ExitStack() as stack:
-        storage_driver = docker.info()["Driver"]
-        nodes = [stack.enter_context(PrivateDaemon(storage_driver)) for _ in range(3)]
+        nodes = [stack.enter_context(PrivateDaemon()) for _ in range(3)]
         network = stack.enter_context(Network(nodes))
         manager, *workers = nodes
         address = network.addresses[manager]

@@ -77,9 +77,9 @@ class PrivateDaemon:
     is its daemon.json.
     """
 
-    def __init__(self, storage_driver, config=None):
+    def __init__(self, config=None):
         self.name = _new_namespace_name()
-        self._config = {"storage-driver": storage_driver, **(config or {})}
+        self._config = {"storage-driver": "overlay2", **(config or {})}
         self._script = PREPARE_HOST
         self._input = subprocess.DEVNULL
         if "userns-remap" in self._config:
@@ -149,7 +149,8 @@ class CurrentDocker(PrivateDaemon):
     """The dockerd that is unpacked in the folder `packages`, with the containerd image store."""
 
     def __init__(self, packages):
-        super().__init__("overlayfs", {"features": {"containerd-snapshotter": True}})
+        features = {"containerd-snapshotter": True}
+        super().__init__({"storage-driver": "overlayfs", "features": features})
         self._script += USE_UNPACKED_PACKAGES
         self._environment["PACKAGES"] = str(packages)
 
@@ -158,7 +159,7 @@ class Podman(PrivateDaemon):
     """The Docker-compatible service of the Podman that is unpacked in the folder `packages`."""
 
     def __init__(self, packages):
-        super().__init__("overlay")
+        super().__init__()
         self._script += USE_UNPACKED_PACKAGES
         self._environment["PACKAGES"] = str(packages)
         self._environment["CONTAINERS_CONF"] = str(self.folder / "containers.conf")
