@@ -17,6 +17,7 @@ from testbed.scheduler.registry import InvokerRegistry
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.outcomes import ErrorKind
+from testbed.scheduling.core.specs import CORDON
 from testbed.util.errors import BadInputError
 
 
@@ -48,9 +49,7 @@ class Trials:
 
     async def run(self, package: Package) -> float:
         """Return the seconds that the function took to load, or raise. Its image must be built."""
-        invoker = next(filter(self._invokers.is_joined, self._invokers.known), None)
-        if invoker is None:
-            raise RefusedError(ErrorKind.INVOKER_LOST, "no invoker is connected to try the code on")
+        invoker = self._choose_invoker()
         for earlier in self._trials.values():
             if earlier.function == package.name:
                 earlier.fail(BadInputError(f"{package.name} was deployed again while it loaded"))
@@ -71,6 +70,16 @@ class Trials:
         finally:  # This includes a caller that hangs up.
             del self._trials[container]
             self._invokers.send(invoker, commands.Remove(invoker, container))
+
+    def _choose_invoker(self) -> str:
+        joined = list(filter(self._invokers.is_joined, self._invokers.known))
+        if not joined:
+            raise RefusedError(ErrorKind.INVOKER_LOST, "no invoker is connected to try the code on")
+        for name in joined:
+            if CORDON not in self._invokers.known[name].attributes.taints:
+                return name
+        message = "every invoker is cordoned, so none can try the code; uncordon one"
+        raise RefusedError(ErrorKind.UNSCHEDULABLE, message)
 
     def report_received(self, container: str, report: events.Event) -> None:
         trial = self._trials.get(container)

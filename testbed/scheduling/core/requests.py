@@ -128,9 +128,15 @@ class RequestManager:
         self._rejoin_grace_ends_at = self._cluster.now + REJOIN_GRACE_S
 
     def admit_parked(self) -> None:
-        """Try the parked requests again, because an invoker or a function has changed."""
+        """Try the parked requests again, because an invoker has joined or changed."""
         for request in sorted(self._cluster.parked, key=by_arrival):
             self.admit_again(request)
+
+    def admit_parked_of(self, function: str) -> None:
+        """Try one function's parked requests again, because that function has changed."""
+        for request in sorted(self._cluster.parked, key=by_arrival):
+            if request.function == function:
+                self.admit_again(request)
 
     def _park_or_refuse(self, request: Request) -> None:
         times_out_at = request.arrived_at + self._limits.queue_timeout_s

@@ -150,6 +150,21 @@ def test_a_longer_chain_is_freed_before_its_backlog_times_out():
     assert rig.now < 10
 
 
+@pytest.mark.parametrize(("deployed", "still_held"), [("other", 3), ("f", 0)])
+def test_only_a_deploy_of_their_own_function_releases_held_calls(deployed, still_held):
+    rig = Rig(slots=2)
+    for _ in range(2):
+        rig.occupy("f")
+    for parent in ["r1", "r2"]:
+        call_from(rig, parent, "g")
+    rig.settle(5)
+    for _ in range(3):
+        rig.arrive("f")
+    assert len(rig.cluster.parked) == 3
+    rig.deploy(deployed)
+    assert len(rig.cluster.parked) == still_held
+
+
 def test_enough_parents_fail_to_fit_a_large_child():
     rig = Rig(invokers=2, slots=2)
     rig.deploy("g", mebibytes=256)
