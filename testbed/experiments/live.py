@@ -163,7 +163,8 @@ def run_on(
     with scratch_folder() as scratch:
         generator, timers = _generator_for(run, _target_of(client, status), workers, scratch)
         title += f": {run.policy}, seed {run.seed}, {generator.describe_length()}"
-        progress.begin(title, generator.request_count, "requests")
+        # Answers come in bursts, so their rate says little of the time left.
+        progress.begin(title, generator.request_count, "requests", is_steady=False)
         observation = observe(
             client, generator, timers, first_record, first_lag, exit_reason, progress
         )

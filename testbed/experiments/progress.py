@@ -9,8 +9,11 @@ class Progress(Protocol):
     def announce(self, message: str) -> None:
         """Say what is happening between tasks."""
 
-    def begin(self, title: str, total: int | None, unit: str) -> None:
-        """Start a task. `total` is None if the amount of work is not known."""
+    def begin(self, title: str, total: int | None, unit: str, is_steady: bool = True) -> None:
+        """Start a task. `total` is None if the amount of work is not known.
+
+        The time left is estimated only for a task that proceeds at a steady rate.
+        """
 
     def reached(self, done: int) -> None:
         """Report how many units of the current task are done so far."""
@@ -22,7 +25,7 @@ class NoProgress:
     def announce(self, message: str) -> None:
         pass
 
-    def begin(self, title: str, total: int | None, unit: str) -> None:
+    def begin(self, title: str, total: int | None, unit: str, is_steady: bool = True) -> None:
         pass
 
     def reached(self, done: int) -> None:

@@ -70,6 +70,13 @@ def test_it_says_when_there_is_no_expect_and_when_the_key_changed_nothing(sweep)
     assert "every value of cluster.queue_length gave the same figures" in shown
 
 
+def test_warnings_go_to_standard_error_beside_json(sweep):
+    settings = ["--set", "expect={}", "--set", "load.0.duration=6s"]
+    result = sweep("--vary", "cluster.queue_length=500,1000", *settings, "--json")
+    (warning,) = json.loads(result.stdout)["warnings"]
+    assert f"warning: {warning}" in result.stderr
+
+
 def test_no_value_that_meets_expect_exits_1(sweep):
     assert "No value" in sweep("--vary", "load.0.rate=50,60", code=1).stdout
 

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from testbed.experiments.parallel_progress import split_progress
 from testbed.report.terminal import progress as terminal
 from testbed.report.terminal.progress import TerminalProgress, showing_activity
@@ -15,17 +17,21 @@ def test_short_work_prints_only_its_first_line(capsys):
     assert capsys.readouterr().err == "Simulating: 5,000 requests\n"
 
 
-def test_long_work_prints_a_line_at_each_interval(capsys, monkeypatch):
+@pytest.mark.parametrize(
+    ("is_steady", "times"),
+    [(True, [", 0:01:25 left", ", 0:01:10 left"]), (False, [" in 0:00:15", " in 0:00:30"])],
+)
+def test_long_work_prints_a_line_at_each_interval(capsys, monkeypatch, is_steady, times):
     now_s = 0
     monkeypatch.setattr("time.monotonic", lambda: now_s)
     monkeypatch.setattr("rich.console.monotonic", lambda: now_s)
     with TerminalProgress() as progress:
-        progress.begin("Simulating", 5000, "requests")
+        progress.begin("Simulating", 5000, "requests", is_steady)
         for now_s in range(1, 40):
             progress.reached(50 * now_s)
     assert capsys.readouterr().err.splitlines()[1:] == [
-        "Simulating: 750/5,000 requests, 0:01:25 left",
-        "Simulating: 1,500/5,000 requests, 0:01:10 left",
+        f"Simulating: 750/5,000 requests{times[0]}",
+        f"Simulating: 1,500/5,000 requests{times[1]}",
     ]
 
 

@@ -50,9 +50,9 @@ class TerminalProgress:
         print_text(self._console, message)
         self._last_line_at = time.monotonic()
 
-    def begin(self, title: str, total: int | None, unit: str) -> None:
+    def begin(self, title: str, total: int | None, unit: str, is_steady: bool = True) -> None:
         self._end_task()
-        self._bars.add_task(title, total=total, unit=unit)
+        self._bars.add_task(title, total=total, unit=unit, is_steady=is_steady)
         if self._bars.disable:
             self.announce(title if total is None else f"{title}: {total:,} {unit}")
 
@@ -78,7 +78,7 @@ def _describe_state(task: Task) -> str:
     """Gives "1,200/5,000 requests, 0:01:10 left", or the time taken in place of the time left."""
     out_of = "" if task.total is None else f"/{task.total:,.0f}"
     state = f"{task.completed:,.0f}{out_of} {task.fields['unit']}"
-    if task.time_remaining and task.stop_time is None:
+    if task.fields["is_steady"] and task.time_remaining and task.stop_time is None:
         return f"{state}, {timedelta(seconds=task.time_remaining)} left"
     return f"{state} in {timedelta(seconds=round(task.elapsed or 0))}"
 

@@ -173,3 +173,14 @@ def test_the_command_saves_what_it_prints_and_report_reads_it(cli, workload_file
             float(row["Cold starts"]) for row in csv.DictReader(file) if row["series"] == "<Ours>"
         ]
     assert drawn == [point["cold_starts"] for point in printed["points"]]
+
+
+@pytest.mark.parametrize(
+    ("cold_starts", "answer"),
+    [
+        ({"a": 30, "b": 10, "c": 20}, "b has the fewest cold starts: 10, against 20 for c"),
+        ({"a": 10, "b": 10}, "a and b have the fewest cold starts: 10"),
+    ],
+)
+def test_the_answer_names_the_next_best_policy(cold_starts, answer):
+    assert text._describe_best(cold_starts) == answer
