@@ -20,7 +20,7 @@ MORE_THAN_SSHD_HAS_SESSIONS = 11
 
 @pytest.fixture(scope="module")
 def daemon(root, docker):
-    with TlsDaemon(docker.info()["Driver"], {"bridge": "none"}) as daemon:
+    with TlsDaemon({"bridge": "none"}) as daemon:
         yield daemon
 
 

@@ -52,8 +52,8 @@ def make_certificates(folder):
 class TlsDaemon(PrivateDaemon):
     """A private daemon that also listens at `url`, for clients with the files in `certificates`."""
 
-    def __init__(self, storage_driver, config):
-        super().__init__(storage_driver, config)
+    def __init__(self, config):
+        super().__init__(config)
         self.certificates = make_certificates(self.folder / "certificates")
         self._script += INHERIT_LISTENER
         self._input = socket.create_server(("127.0.0.1", 0))
