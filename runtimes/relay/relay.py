@@ -41,6 +41,7 @@ SOCKETS = ord("Q")
 ACCEPTED = ord("A")
 FAILED = ord("I")
 REFUSED = ord("U")
+EXITED = ord("E")
 
 # Both ways
 DATA = ord("B")
@@ -223,6 +224,7 @@ class Relay:
         for connection in list(self._connections.values()):
             while self._read(connection):  # The program may have replied just before it exited.
                 continue
+        self._send(EXITED)
         _signal.signal(_signal.SIGTERM, _signal.SIG_IGN)
         os.killpg(OWN_PROCESS_GROUP, _signal.SIGTERM)
         if os.WIFSIGNALED(wait_status):

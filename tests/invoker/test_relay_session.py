@@ -1,12 +1,15 @@
 """The invoker's end of the relay, with the test playing the relay and the function's program."""
 
 import json
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runtimes.relay import relay as relay_program
 from testbed.api.link.calls import CallOptions, RequestHead
 from testbed.api.link.frames import FrameReader, ProtocolError, frame
 from testbed.api.link.messages import Invoke
@@ -189,6 +192,27 @@ async def test_a_server_that_refuses_a_connection_has_crashed():
     await advance(WAIT_FOR_EXIT_S)
     assert relay.heard == ["crashed: f has stopped listening"]
     assert relay.session.undelivered_requests() == ["r1"]
+
+
+@pytest.mark.parametrize("ending", [link.CLOSE, link.REFUSED])
+@in_virtual_time
+async def test_a_servers_exit_is_left_to_the_engine_to_report_however_long_that_takes(ending):
+    relay = listening_server()
+    relay.get()
+    relay.say(ending, 1)
+    relay.say(link.EXITED)
+    await advance(10 * WAIT_FOR_EXIT_S)
+    assert relay.heard == []
+
+
+def test_the_relay_says_that_its_program_has_exited(tmp_path):
+    command = [sys.executable, relay_program.__file__, tmp_path]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, bufsize=0, start_new_session=True, **pipes) as process:
+        link.RelayLink(process.stdin.write).start(["sh", "-c", "exit 3"], {})
+        frames = FrameReader(link.MAX_PAYLOAD_BYTES).feed(process.stdout.read())
+        assert [kind for kind, _ in frames] == [link.HELLO, link.EXITED]
+        assert process.wait() == 3
 
 
 @given(st.lists(st.sampled_from(OK.splitlines(keepends=True)) | st.binary(min_size=1), max_size=6))

@@ -116,6 +116,8 @@ class ClientConnection:
         self._on_end(self)
 
     def _report_break(self, exchange: _Exchange) -> None:
+        if self._link.has_program_exited:  # The engine will report the exit, though maybe slowly.
+            return
         name = self._function
         if self._was_refused:
             self._listener.failed(Failure(ErrorKind.CRASHED, f"{name} has stopped listening"))

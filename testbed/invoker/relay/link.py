@@ -26,6 +26,7 @@ SOCKETS = ord("Q")  # the kernel's tables of TCP sockets
 ACCEPTED = ord("A")  # a new connection's number, and the port that it came to, in digits
 FAILED = ord("I")  # why the program cannot start
 REFUSED = ord("U")  # the number of a connection that the program refused
+EXITED = ord("E")  # The program has exited, and the relay is about to.
 
 # Both ways
 DATA = ord("B")  # a connection's number, and bytes
@@ -48,6 +49,7 @@ class RelayLink:
     """Holds the handler of each open connection, by the connection's number."""
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
+        self.has_program_exited = False
         self._write = write
         self._handlers: dict[int, ConnectionHandler] = {}
         self._odd_numbers = count(1, 2)  # The relay gives even ones to those that it accepts.

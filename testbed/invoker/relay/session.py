@@ -85,6 +85,8 @@ class RelaySession:
             self._program.start(port=number)
         elif kind == link.ACCEPTED and body == b"%d" % self._tunnel_port:
             self._link.accept(number, TunnelConnection(number, self._listener))
+        elif kind == link.EXITED:
+            self._link.has_program_exited = True
         elif kind == link.FAILED:
             self._listener.failed(Failure(ErrorKind.CRASHED, body.decode(errors="replace")))
         else:
