@@ -45,7 +45,7 @@ BURST_METHOD = f"""
 """
 SIZE_METHOD = f"""
     `testbed up` starts {MANY_INVOKERS} `hosts` invokers, and a run then fills each with
-    {CONTAINERS_PER_INVOKER} containers of a synthetic function, over 8 s. Times count from the
+    {CONTAINERS_PER_INVOKER} containers of a synthetic function, over 16 s. Times count from the
     start of `up`. Memory is the fall in what the machine has available, so it includes Docker and
     Locust.
     Each of three repeats ends in another way, and the processes and Docker containers that are
@@ -94,7 +94,7 @@ class LargeCluster(NamedTuple):
 
 def measure_size() -> Iterator[str]:
     folder = choose_folder(None, "emulated-size")
-    workload = _one_burst(folder / "large.yaml", MANY_INVOKERS, spread="8s", run="10s")
+    workload = _one_burst(folder / "large.yaml", MANY_INVOKERS, spread="16s", run="20s")
     endings = {
         "`down`": lambda _: run_testbed("down"),
         "SIGKILL to the supervisor": _kill_supervisor,

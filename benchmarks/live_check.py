@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.commands import run_testbed
+from benchmarks.commands import describe_validity, run_testbed
 from benchmarks.page import Section, table
 from testbed.experiments.check.findings import Verdict
 from testbed.experiments.check.run import Check
@@ -26,6 +26,7 @@ METHOD = f"""
 def measure() -> Iterator[str]:
     folder = choose_folder(None, "live-check")
     rows = []
+    runs = []
     for position, candidate in enumerate(CANDIDATES):
         checks = []
         durations_s = []
@@ -37,6 +38,7 @@ def measure() -> Iterator[str]:
             run_testbed("check", "brief", *sides, *seeds, f"--out={out}", check=False)
             durations_s.append(time.monotonic() - began)
             checks.append(read_document(out / CHECK_FILE, Check))
+        runs += [run for check in checks for run in check.runs]
         verdicts = Counter(check.verdict for check in checks)
         ratios = [check.policies[-1].ratios.get("cold_starts") for check in checks]
         change = format_percent_change(median(ratio.ratio for ratio in ratios if ratio))
@@ -44,6 +46,7 @@ def measure() -> Iterator[str]:
         rows.append([f"`{candidate}`", change, *counts, f"{max(durations_s):.0f}"])
     verdict_headers = [verdict.capitalize() for verdict in Verdict]
     yield table(["Candidate", "Cold starts", *verdict_headers, "Longest (s)"], rows)
+    yield describe_validity(runs)
 
 
 SECTION = Section("live-check", "Live verdicts", METHOD, "emulated", minutes=15, measure=measure)
