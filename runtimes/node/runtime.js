@@ -174,7 +174,9 @@ function describe(error) {
   if (!(error instanceof Error)) return require("node:util").inspect(error);
   // An error of `fetch` says nothing but "fetch failed" without its cause.
   const cause = error.cause instanceof Error ? ` (${error.cause.message || error.cause.code})` : "";
-  return `${error}${cause}`;
+  // The error of a child process that was killed says only "Command failed".
+  const signal = typeof error.signal === "string" ? ` (killed by ${error.signal})` : "";
+  return `${error}${cause}${signal}`;
 }
 
 // Node.js ends a process whose error nothing catches. The caller then hears why.

@@ -105,6 +105,12 @@ def test_a_failure_has_its_kind_and_the_next_call_works(
     assert response.headers["Testbed-Start"] == next_start
 
 
+def test_the_error_of_a_killed_child_names_the_signal(function):
+    """The traceback names it too, but may reach the invoker after the reply."""
+    function.deploy(memory=96 * MIB)
+    assert "SIGKILL" in function.call("outgrow in a child", 256 * MIB).text
+
+
 def test_garbage_is_collected_before_the_memory_limit_is_reached(function):
     function.deploy(memory=128 * MIB)
     assert [function.call("make garbage", 200_000).json() for _ in range(15)] == [200_000] * 15
