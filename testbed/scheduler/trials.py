@@ -17,7 +17,6 @@ from testbed.scheduler.registry import InvokerRegistry
 from testbed.scheduler.responses import RefusedError
 from testbed.scheduling.core import commands, events
 from testbed.scheduling.core.outcomes import ErrorKind
-from testbed.scheduling.core.specs import CORDON
 from testbed.util.errors import BadInputError
 
 
@@ -76,7 +75,7 @@ class Trials:
         if not joined:
             raise RefusedError(ErrorKind.INVOKER_LOST, "no invoker is connected to try the code on")
         for name in joined:
-            if CORDON not in self._invokers.known[name].attributes.taints:
+            if not self._invokers.known[name].attributes.is_cordoned:
                 return name
         message = "every invoker is cordoned, so none can try the code; uncordon one"
         raise RefusedError(ErrorKind.UNSCHEDULABLE, message)

@@ -98,11 +98,10 @@ def _show_invokers(console: Console, status: Status) -> None:
 def _invokers_table(status: Status) -> Table:
     table = make_table("Invoker", "State", "Reserved", "Containers", "Host CPU", "Host free")
     for invoker in status.invokers:
-        is_cordoned = CORDON in invoker.traits.taints
         host = invoker.conditions
         table.add_row(
             invoker.name,
-            f"{invoker.state}, cordoned" if is_cordoned else invoker.state,
+            f"{invoker.state}, cordoned" if invoker.traits.is_cordoned else invoker.state,
             format_reserved(invoker.reserved, invoker.memory),
             format_phase_counts(container.state for container in invoker.containers),
             f"{host.cpu_percent:.0f}%" if host.is_measured else "-",

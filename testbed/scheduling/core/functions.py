@@ -40,7 +40,7 @@ class FunctionManager:
             new.callers = old.callers
             self._retire(old)
         self._stem_cells.update_pools()
-        self._requests.admit_parked_of(event.spec.name)
+        self._requests.admit_parked(event.spec.name)
 
     def reconfigured(self, event: events.FunctionReconfigured) -> None:
         function = self._cluster.functions.get(event.spec.name)
@@ -57,7 +57,7 @@ class FunctionManager:
             function.provisioned.spec = function.spec
         if function.spec.min_containers != old_minimum:
             self._minimums.discard_plan()
-            self._requests.admit_parked_of(event.spec.name)
+            self._requests.admit_parked(event.spec.name)
 
     def deleted(self, event: events.FunctionDeleted) -> None:
         function = self._cluster.functions.pop(event.function, None)
@@ -66,7 +66,7 @@ class FunctionManager:
         if function is not None:
             self._retire(function)
         self._stem_cells.update_pools()
-        self._requests.admit_parked_of(event.function)
+        self._requests.admit_parked(event.function)
 
     def _retire(self, function: Function) -> None:
         """Calls that are running finish on the old code."""

@@ -127,15 +127,10 @@ class RequestManager:
     def start_rejoin_grace(self) -> None:
         self._rejoin_grace_ends_at = self._cluster.now + REJOIN_GRACE_S
 
-    def admit_parked(self) -> None:
-        """Try the parked requests again, because an invoker has joined or changed."""
+    def admit_parked(self, function: str | None = None) -> None:
+        """Try parked requests again: all if an invoker has changed, or a changed function's own."""
         for request in sorted(self._cluster.parked, key=by_arrival):
-            self.admit_again(request)
-
-    def admit_parked_of(self, function: str) -> None:
-        """Try one function's parked requests again, because that function has changed."""
-        for request in sorted(self._cluster.parked, key=by_arrival):
-            if request.function == function:
+            if function is None or request.function == function:
                 self.admit_again(request)
 
     def _park_or_refuse(self, request: Request) -> None:

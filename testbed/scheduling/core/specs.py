@@ -63,6 +63,10 @@ class NodeAttributes(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     def __post_init__(self) -> None:
         _check_resources(self.resources)
 
+    @property
+    def is_cordoned(self) -> bool:
+        return CORDON in self.taints
+
 
 def _check_resources(resources: Resources) -> None:
     built_in = sorted(resources.keys() & {MEMORY, CPU, CONTAINERS})

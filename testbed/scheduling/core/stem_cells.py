@@ -14,7 +14,7 @@ from testbed.scheduling.core.effects import Effects
 from testbed.scheduling.core.lifecycle import TRANSITIONS, Phase
 from testbed.scheduling.core.model import Cluster, Container, EngineState, Invoker, StemCell
 from testbed.scheduling.core.records import StartRecord, StemCellRecord
-from testbed.scheduling.core.specs import CORDON, STEM_CELL_MEMORY, Limits, PoolKey
+from testbed.scheduling.core.specs import STEM_CELL_MEMORY, Limits, PoolKey
 
 
 class StemCellManager:
@@ -65,7 +65,7 @@ class StemCellManager:
         self._effects.invokers_to_reconcile.update(dict.fromkeys(self._cluster.invokers.values()))
 
     def _pool_keys_on(self, invoker: Invoker) -> list[PoolKey]:
-        return [] if CORDON in invoker.spec.traits.taints else self._pool_keys
+        return [] if invoker.spec.traits.is_cordoned else self._pool_keys
 
     # Keeping an invoker's pools right
 
